@@ -1,0 +1,1 @@
+"""What runs on a node: capture, flows, detection, labels and its part in training."""

@@ -1,0 +1,1 @@
+"""Federated network intrusion detection for Raspberry Pi fleets."""

@@ -1,0 +1,1 @@
+"""Data sets, simulation, generated traffic, the demo and benchmarks."""

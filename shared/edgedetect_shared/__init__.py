@@ -1,0 +1,1 @@
+"""What agents and the aggregator have in common."""

@@ -1,0 +1,57 @@
+"""Writes that a power cut leaves either whole or undone."""
+
+import os
+import sqlite3
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from edgedetect_shared.errors import UserError
+
+# Long enough for another process's commit to reach a slow SD card.
+BUSY_SECONDS = 30
+
+
+def write_durably(path: Path, content: bytes, mode: int = 0o644) -> None:
+    """Replace the file in one step, and return only when the disk has it."""
+    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    temporary = Path(name)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            os.fchmod(descriptor, mode)
+            file.write(content)
+            file.flush()
+            os.fsync(descriptor)
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+def open_database(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
+    """Open a SQLite file whose format version is the number of migration scripts run on it."""
+    try:
+        database = sqlite3.connect(path, timeout=BUSY_SECONDS)
+        database.execute("PRAGMA journal_mode = WAL")
+        database.execute("PRAGMA synchronous = FULL")
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        for number, script in enumerate(migrations[version:], start=version + 1):
+            database.executescript(
+                f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT"
+            )
+    except sqlite3.DatabaseError as error:
+        raise UserError(
+            f"Cannot open {path}: {error}. Check its owner and the free space, "
+            "or restore it from a backup."
+        ) from error
+    if version > len(migrations):
+        database.close()
+        raise UserError(
+            f"{path} has format version {version}, and this release reads up to "
+            f"{len(migrations)}. Upgrade EdgeDetect."
+        )
+    return database
