@@ -1,0 +1,100 @@
+"""What a federation, and each of its clients, carries from one round to the next."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Self
+
+import msgspec
+import numpy as np
+
+from edgedetect_shared.arrays import Floats, frozen, pack, unpack
+from edgedetect_shared.model import MAX_MODEL_BYTES, Model
+from edgedetect_shared.versioned import Format, FormatError
+
+_Count = Annotated[int, msgspec.Meta(ge=0, lt=2**53)]
+
+
+class _StoredGlobal(msgspec.Struct, forbid_unknown_fields=True):
+    vectors: tuple[bytes, bytes, bytes, bytes]
+    step: _Count
+
+
+class _StoredClient(msgspec.Struct, forbid_unknown_fields=True):
+    vectors: tuple[bytes, bytes]
+    step: _Count
+
+
+_GLOBAL_FORMAT = Format("training state", 1, _StoredGlobal, 4 * MAX_MODEL_BYTES)
+_CLIENT_FORMAT = Format("client state", 1, _StoredClient, 2 * MAX_MODEL_BYTES)
+
+
+def _unpack_vectors(stored: tuple[bytes, ...]) -> list[Floats]:
+    if len({len(vector) for vector in stored}) != 1:
+        raise FormatError("is malformed (its vectors differ in length)")
+    try:
+        return [unpack(vector) for vector in stored]
+    except ValueError as error:
+        raise FormatError(f"is malformed ({error})") from error
+
+
+@dataclass(frozen=True, eq=False)
+class GlobalState:
+    """The public state after `step` counted rounds. Compare two by their `digest`.
+
+    Clients train from `position`. `weights`, its running average, are the ones to detect with.
+    """
+
+    weights: Floats
+    position: Floats
+    momentum: Floats
+    drift: Floats
+    step: int
+
+    @classmethod
+    def start(cls, model: Model) -> Self:
+        zeros = frozen(np.zeros(model.parameters))
+        return cls(model.weights, model.weights, zeros, zeros, 0)
+
+    @cached_property
+    def digest(self) -> bytes:
+        return hashlib.sha256(self.to_bytes()).digest()
+
+    def to_bytes(self) -> bytes:
+        vectors = pack(self.weights), pack(self.position), pack(self.momentum), pack(self.drift)
+        return _GLOBAL_FORMAT.encode(_StoredGlobal(vectors, self.step))
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        """Raises FormatError for anything but a whole state."""
+        stored = _GLOBAL_FORMAT.decode(content)
+        weights, position, momentum, drift = _unpack_vectors(stored.vectors)
+        return cls(weights, position, momentum, drift, stored.step)
+
+
+@dataclass(frozen=True, eq=False)
+class ClientState:
+    """One site's private state, as it stood at the global `step`.
+
+    `residual` is what its votes have yet to convey, and `drift` its share of the global drift term.
+    """
+
+    residual: Floats
+    drift: Floats
+    step: int
+
+    @classmethod
+    def start(cls, model: Model) -> Self:
+        zeros = frozen(np.zeros(model.parameters))
+        return cls(zeros, zeros, 0)
+
+    def to_bytes(self) -> bytes:
+        vectors = pack(self.residual), pack(self.drift)
+        return _CLIENT_FORMAT.encode(_StoredClient(vectors, self.step))
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        """Raises FormatError for anything but a whole state."""
+        stored = _CLIENT_FORMAT.decode(content)
+        residual, drift = _unpack_vectors(stored.vectors)
+        return cls(residual, drift, stored.step)
