@@ -1,0 +1,1 @@
+"""Labelled rows: reading them, dealing them to clients, scoring a model on them."""
