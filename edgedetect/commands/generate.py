@@ -1,0 +1,36 @@
+from pathlib import Path
+
+import click
+
+# Ten million packets take about 2 GB of memory to make, and 1 GB on disk.
+MAX_BACKGROUND_PACKETS = 10_000_000
+
+
+@click.command()
+@click.argument("scenarios", metavar="[SCENARIO]...", nargs=-1)
+@click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="The pcap.")
+@click.option(
+    "--background",
+    metavar="PACKETS",
+    type=click.IntRange(0, MAX_BACKGROUND_PACKETS),
+    default=0,
+    help="Mix in so many benign packets.",
+)
+@click.option("--seed", type=click.IntRange(0), default=0, help="Chooses hosts, rates and sizes.")
+@click.option("--list", "list_them", is_flag=True, help="List the scenarios.")
+def command(
+    scenarios: tuple[str, ...], output: Path | None, background: int, seed: int, list_them: bool
+) -> None:
+    """Write a synthetic capture, and print its attacks as a label file. Nothing is sent."""
+    from edgedetect_lab import traffic
+
+    if list_them:
+        click.echo(f"Attacks: {' '.join(traffic.ATTACK_SCENARIOS)}")
+        click.echo(f"Benign: {' '.join(traffic.BENIGN_SCENARIOS)}")
+        return
+    if output is None or not (scenarios or background):
+        raise click.UsageError("Name a scenario or give --background, and a file with -o.")
+    capture = traffic.compose(scenarios, seed, background)
+    traffic.write_pcap(output, capture)
+    click.echo(traffic.label_file(capture), nl=False)
+    click.echo(f"Wrote {len(capture):,} packets to {output}.", err=True)

@@ -1,0 +1,30 @@
+"""Labelled synthetic captures, for training and tests. It writes files and sends nothing."""
+
+from edgedetect_lab.traffic.catalogue import (
+    ATTACK_SCENARIOS,
+    BENIGN_SCENARIOS,
+    DEFAULT_START,
+    compose,
+    generate,
+    mixed_traffic,
+    one_packet_flood,
+)
+from edgedetect_lab.traffic.packets import Attack, Traffic, label_file, mix
+from edgedetect_lab.traffic.pcap import write_pcap
+from edgedetect_lab.traffic.views import degrade
+
+__all__ = [
+    "ATTACK_SCENARIOS",
+    "BENIGN_SCENARIOS",
+    "DEFAULT_START",
+    "Attack",
+    "Traffic",
+    "compose",
+    "degrade",
+    "generate",
+    "label_file",
+    "mix",
+    "mixed_traffic",
+    "one_packet_flood",
+    "write_pcap",
+]

@@ -1,0 +1,222 @@
+"""Floods and slow exhaustion. From one source they are DoS, and from many DDoS."""
+
+import numpy as np
+
+from edgedetect_lab.traffic.exchanges import (
+    Close,
+    Ends,
+    Turn,
+    converse,
+    ends,
+    in_turn,
+    maybe_tls,
+    probe,
+    send,
+)
+from edgedetect_lab.traffic.packets import (
+    ACK,
+    ECHO_REPLY,
+    ESP,
+    FIN,
+    GRE,
+    ICMP,
+    PSH,
+    RST,
+    SYN,
+    TCP,
+    UDP,
+    URG,
+    Array,
+)
+from edgedetect_lab.traffic.scene import Scene
+from edgedetect_shared.classes import DDOS, DOS
+
+WEB_PORTS = (80, 80, 443, 443, 8080, 8000)
+AMPLIFIER_PORTS = (53, 53, 123, 161, 1900, 389, 11211, 19, 111, 137, 500, 3702, 5353, 47808)
+
+
+def _label(sources: Array) -> int:
+    return DOS if len(sources) == 1 else DDOS
+
+
+def _one_or_many(scene: Scene, share_many: float) -> Array:
+    return scene.remote(scene.count(8, 500)) if scene.chance(share_many) else scene.host()
+
+
+def _flood_times(scene: Scene, slowest: float = 80) -> Array:
+    return scene.times(scene.count(600, 8_000), scene.between(slowest, 400_000))
+
+
+def _tcp_flood(scene: Scene, sources: Array, time: Array, flags: int) -> None:
+    count, victim = len(time), scene.host()
+    port = scene.port(*WEB_PORTS, 22, 53)
+    sport = scene.pick([None, None, scene.high_ports(count), scene.port()])
+    # One source that sprays ports is a scan by any measure.
+    sprays = len(sources) > 1 and scene.chance(0.15)
+    ports = scene.high_ports(count) if sprays else port
+    flows = ends(scene, count, scene.random.permutation(sources), victim, ports, TCP, sport)
+    served = scene.some(count, scene.pick([0, 1, 1, scene.random.random()]))
+    listening = flags == SYN and not sprays and scene.chance(0.7)
+    with scene.attack(_label(sources), sources, victim):
+        probe(
+            scene,
+            flows,
+            time,
+            answered=served & listening,
+            refused=served & (flags & RST == 0),
+            size=scene.pick([0, 0, 0, scene.around(1, 1_100)]),
+            flags=flags,
+            resets=len(sources) == 1 and scene.chance(0.6),
+        )
+
+
+def syn_flood(scene: Scene) -> None:
+    _tcp_flood(scene, scene.host(), _flood_times(scene, 40), SYN)
+
+
+def spoofed_syn_flood(scene: Scene) -> None:
+    time = _flood_times(scene)
+    sources = scene.anywhere(scene.pick([len(time), scene.count(10, len(time))]))
+    _tcp_flood(scene, sources, time, SYN)
+
+
+def tcp_flag_flood(scene: Scene) -> None:
+    time = _flood_times(scene, 200)
+    sources = scene.pick([scene.host(), scene.anywhere(scene.count(20, len(time)))])
+    flags = [ACK, ACK, RST, FIN, PSH | ACK, RST | ACK, FIN | ACK, SYN | FIN, FIN | PSH | URG, 0]
+    _tcp_flood(scene, sources, time, scene.pick(flags))
+
+
+def _datagram_flood(scene: Scene, flows: Ends, time: Array, size: tuple[float, float]) -> None:
+    sources = np.unique(flows.client)
+    noticed = scene.some(len(flows), scene.pick([0, 0.002, 0.02, 1]))
+    with scene.attack(_label(sources), sources, flows.server):
+        if size[1] > 1_400:
+            send(scene, flows, time, size)
+        else:
+            answered = noticed & (flows.proto == ICMP)
+            probe(scene, flows, time, answered=answered, refused=noticed, size=size)
+
+
+def _flood_sources(scene: Scene, packets: int) -> Array:
+    return scene.anywhere(scene.count(8, packets)) if scene.chance(0.5) else scene.host()
+
+
+def udp_flood(scene: Scene) -> None:
+    time = _flood_times(scene, 200)
+    count, sources = len(time), _flood_sources(scene, len(time))
+    sprays = scene.chance(0.4 if len(sources) > 1 else 0.15)
+    ports = scene.high_ports(count) if sprays else scene.port(53, 80, 123, 443, 5060)
+    sockets = scene.high_ports(len(sources) * scene.pick([1, 1, scene.count(1, 50)]))
+    flows = ends(scene, count, sources, scene.host(), ports, UDP, scene.pick([None, sockets]))
+    size = scene.around(400, 1_100) if sprays and len(sources) == 1 else scene.around(1, 1_100)
+    _datagram_flood(
+        scene, flows, time, scene.pick([size, size, (0.1, 0.1)]) if not sprays else size
+    )
+
+
+def icmp_flood(scene: Scene) -> None:
+    time = _flood_times(scene, 100)
+    identifiers = scene.pick([None, scene.port(), scene.port()])
+    sources = _flood_sources(scene, len(time))
+    flows = ends(scene, len(time), sources, scene.host(), 0, ICMP, identifiers)
+    _datagram_flood(scene, flows, time, scene.pick([(0.1, 0.1), (56, 56), scene.around(8, 1_300)]))
+
+
+def fragment_flood(scene: Scene) -> None:
+    time = scene.times(scene.count(300, 2_000), scene.between(100, 50_000))
+    sources, proto = _flood_sources(scene, len(time)), scene.pick([UDP, UDP, ICMP])
+    sport = scene.pick([None, scene.port()])
+    flows = ends(scene, len(time), sources, scene.host(), scene.port(80, 53), proto, sport)
+    _datagram_flood(scene, flows, time, scene.around(1_500, 12_000))
+
+
+def protocol_flood(scene: Scene) -> None:
+    """Packets of a tunnel's protocol, or of none that the victim speaks, from many sources."""
+    time = _flood_times(scene, 200)
+    proto = scene.pick([GRE, ESP, scene.count(140, 250)])
+    sources = scene.anywhere(scene.count(40, len(time)))
+    flows = ends(scene, len(time), sources, scene.host(), 0, proto, 0)
+    _datagram_flood(scene, flows, time, scene.around(20, 1_000))
+
+
+def reflection_flood(scene: Scene) -> None:
+    """Answers from many servers to questions that the victim never asked."""
+    time = scene.times(scene.count(400, 5_000), scene.between(30, 300_000))
+    count, victim = len(time), scene.host()
+    reflectors = scene.anywhere(scene.count(10, count))
+    proto = scene.pick([UDP] * 5 + [TCP, TCP, ICMP])
+    services = [scene.port(*(AMPLIFIER_PORTS if proto == UDP else WEB_PORTS)) for _ in range(3)]
+    chosen = scene.among(np.arange(len(reflectors)), count)
+    sport = np.resize(services[: scene.pick([1, 1, 3])], len(reflectors))[chosen]
+    per_reflector = scene.high_ports(len(reflectors))[chosen]
+    ports = scene.pick([scene.port(80, 443, 22), scene.high_ports(count), per_reflector])
+    flows = ends(scene, count, reflectors[chosen], victim, ports, proto, sport)
+    size = 0 if proto == TCP else scene.around(60, 3_000 if proto == UDP else 600, 2)
+    with scene.attack(DDOS, reflectors, victim):
+        send(scene, flows, time, size, {TCP: SYN | ACK, ICMP: ECHO_REPLY, UDP: 0}[proto])
+
+
+def http_flood(scene: Scene) -> None:
+    sources, victim = _one_or_many(scene, 0.35), scene.host()
+    count, keeps_alive = scene.count(400, 2_500), scene.chance(0.25)
+    answer = scene.pick([0, *[scene.around(150, 12_000, 1.02)] * 5])
+    requests = scene.count(3, 12_000 / count) if keeps_alive else 1
+    request = Turn(scene.around(18, 700, 1.5), answer, wait=scene.around(0.0003, 1, 5))
+    flows = ends(scene, count, sources, victim, scene.port(*WEB_PORTS))
+    time = scene.times(count, scene.between(30, 8_000) * min(len(sources), 5))
+    script = [*maybe_tls(scene, 0.25), request._replace(repeat=requests)]
+    with scene.attack(_label(sources), sources, victim):
+        converse(scene, flows, time, script, linger=scene.around(0.0002, 5, 2))
+
+
+def connection_flood(scene: Scene) -> None:
+    """Handshakes with nothing to say, dropped at once or held."""
+    sources, victim, count = _one_or_many(scene, 0.25), scene.host(), scene.count(300, 3_000)
+    flows = ends(scene, count, sources, victim, scene.port(*WEB_PORTS, 22, 1883))
+    time = scene.times(count, scene.between(30, 10_000))
+    close = scene.pick([Close.NEVER, Close.CLIENT, Close.CLIENT_RESET])
+    with scene.attack(_label(sources), sources, victim):
+        converse(scene, flows, time, [], close, scene.around(0.0002, 30, 2))
+
+
+def _hold_open(scene: Scene, opening: list[Turn], drip: Turn) -> None:
+    """Many connections to one server, kept alive by a trickle and replaced when it drops them."""
+    victim, sockets = scene.host(), scene.count(45, 800)
+    sources = scene.remote(scene.count(3, 8)) if scene.chance(0.1) else scene.host()
+    waves, gap = scene.pick([1, 1, 2, 3]), scene.around(1, 20, 1.1)
+    flows = ends(scene, sockets * waves, sources, victim, scene.port(*WEB_PORTS))
+    drips = scene.count(2, max(3, min(20, 6_000 / len(flows))))
+    script = [*maybe_tls(scene, 0.2), *opening, drip._replace(think=gap, repeat=drips)]
+    if waves > 1:
+        script.append(Turn(0, scene.pick([0, scene.around(150, 600, 1.01)])))
+    start = scene.times(len(flows), scene.between(8, 3_000))
+    with scene.attack(_label(sources), sources, victim):
+        converse(
+            scene,
+            flows,
+            in_turn(scene, sockets, (0.001, 1)) if waves > 1 else start,
+            script,
+            None if waves > 1 else scene.pick([Close.NEVER, Close.CLIENT, Close.SERVER]),
+        )
+
+
+def slow_headers(scene: Scene) -> None:
+    opening = [Turn(scene.around(16, 300)) for _ in range(scene.pick([1, 1, 2, 3]))]
+    _hold_open(scene, opening, Turn(scene.around(5, 40, 2)))
+
+
+def slow_body(scene: Scene) -> None:
+    _hold_open(scene, [Turn(scene.around(150, 600))], Turn(scene.around(1, 30, 2)))
+
+
+def slow_read(scene: Scene) -> None:
+    request = Turn(scene.around(60, 900), scene.around(20, 1_200, 2))
+    _hold_open(scene, [request], Turn(0, scene.around(1, 500, 2)))
+
+
+SCENARIOS = (
+    *(syn_flood, spoofed_syn_flood, tcp_flag_flood, udp_flood, icmp_flood, fragment_flood),
+    *(protocol_flood, reflection_flood, http_flood, connection_flood),
+    *(slow_headers, slow_body, slow_read),
+)
