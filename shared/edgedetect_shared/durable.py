@@ -3,8 +3,10 @@
 import os
 import sqlite3
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
 from edgedetect_shared.errors import UserError
 
@@ -14,12 +16,23 @@ BUSY_SECONDS = 30
 
 def write_durably(path: Path, content: bytes, mode: int = 0o644) -> None:
     """Replace the file in one step, and return only when the disk has it."""
-    descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    with replacing(path, mode) as file:
+        file.buffer.write(content)
+
+
+@contextmanager
+def replacing(path: Path, mode: int = 0o644) -> Iterator[TextIO]:
+    """A file that takes the place of `path` only if the block ends without an error."""
+    try:
+        descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    except OSError as error:
+        error.filename = str(path)
+        raise
     temporary = Path(name)
     try:
-        with os.fdopen(descriptor, "wb") as file:
+        with os.fdopen(descriptor, "w", encoding="utf-8") as file:
             os.fchmod(descriptor, mode)
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(descriptor)
         temporary.replace(path)

@@ -1,0 +1,48 @@
+"""Array types, and the few array idioms that the packet path shares."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Mask = NDArray[np.bool_]
+Indices = NDArray[np.intp]
+# One-dimensional structured arrays. The module that fills one defines its fields.
+Records = NDArray[np.void]
+
+# Every time and duration in the packet path is a whole number of microseconds.
+SECOND = 1_000_000
+
+
+def opaque(records: Records) -> Records:
+    """A view without fields: NumPy then copies whole records, several times faster."""
+    return records.view(f"V{records.itemsize}")
+
+
+def select(records: Records, mask: Mask) -> Records:
+    return records.take(np.flatnonzero(mask))
+
+
+def join(parts: Sequence[Records]) -> Records:
+    return np.concatenate([opaque(part) for part in parts]).view(parts[0].dtype)
+
+
+class Strides:
+    """Cuts a stream at every multiple of `size` items, however it arrives in batches.
+
+    Tables evict only at these cuts, which is why results do not depend on batch size.
+    """
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._position = 0
+
+    def cut(self, records: Records) -> Iterator[tuple[Records, bool]]:
+        """Yield each piece, and whether it completes a stride."""
+        while len(records):
+            room = self._size - self._position
+            piece, records = records[:room], records[room:]
+            self._position = (self._position + len(piece)) % self._size
+            yield piece, self._position == 0

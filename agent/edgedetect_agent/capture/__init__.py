@@ -1,0 +1,1 @@
+"""From capture files and live interfaces to arrays of decoded packet headers."""

@@ -1,0 +1,136 @@
+"""Turns frames into packets, and accounts for each frame that makes no flow."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from edgedetect_agent.arrays import Array, Records, Strides, join, opaque, select
+from edgedetect_agent.capture.clock import FileClock, LiveClock
+from edgedetect_agent.capture.files import read_frames
+from edgedetect_agent.capture.fragments import Fragments
+from edgedetect_agent.capture.frames import Frames, gather, layout
+from edgedetect_agent.capture.link import UNKNOWN_LINK, strip_links
+from edgedetect_agent.capture.network import Datagrams
+from edgedetect_agent.capture.packets import (
+    ACK,
+    ARP,
+    ICMP,
+    ICMP6,
+    ICMP_REPLIES,
+    PACKET,
+    SCTP,
+    SYN,
+    TCP,
+    UDP,
+)
+
+BATCH_PACKETS = 16_384
+_DNS_PORT, _DNS_ANSWER = 53, 0x8000
+_TRANSPORT = layout(
+    14,
+    src_port=(">u2", 0),
+    dest_port=(">u2", 2),
+    sequence=(">u4", 4),
+    acknowledged=(">u4", 8),
+    dns_flags=(">u2", 10),
+    words=("u1", 12),
+    flags=("u1", 13),
+)
+_HEADER_BYTES = np.zeros(ARP + 1, dtype=np.int64)
+_HEADER_BYTES[[TCP, UDP, SCTP, ICMP, ICMP6]] = 20, 8, 12, 8, 8
+# The least of a transport header that tells which flow a packet belongs to.
+_KEY_BYTES = np.zeros(ARP + 1, dtype=np.int64)
+_KEY_BYTES[[TCP, UDP, SCTP, ICMP, ICMP6]] = 4, 4, 4, 2, 2
+
+
+class Decoder:
+    def __init__(self, clock: FileClock | LiveClock | None = None) -> None:
+        self.frames = 0
+        self.skipped: Counter[str] = Counter()
+        self._clock = clock or FileClock()
+        self._fragments = Fragments()
+
+    def read(self, path: Path, batch_packets: int = BATCH_PACKETS) -> Iterator[Records]:
+        """A capture's packets, in batches of one size whatever the size of its frames."""
+        strides, waiting = Strides(batch_packets), []
+        for frames in read_frames(path):
+            for piece, full in strides.cut(self.decode(frames)):
+                waiting.append(piece)
+                if full:
+                    yield join(waiting)
+                    waiting.clear()
+        if waiting:
+            yield join(waiting)
+
+    def decode(self, frames: Frames) -> Records:
+        packets = np.zeros(len(frames), dtype=PACKET)
+        packets["time"], packets["clock"] = frames.time, self._clock.steady(frames.time)
+        links = strip_links(frames)
+        packets["vlan"] = links.vlan
+        datagrams = Datagrams(frames, links, packets)
+        key_bytes = _KEY_BYTES[packets["proto"]] * (datagrams.fragment_offset == 0)
+        header_bytes = _read_transport(frames, datagrams, packets, key_bytes)
+        usable = np.ones(len(frames), dtype=bool)
+        for reason, mask in (
+            ("unknown link type", links.kind == UNKNOWN_LINK),
+            ("cut short", datagrams.offset + key_bytes > datagrams.captured_end),
+            ("not IP", ~datagrams.found),
+            ("malformed", datagrams.malformed | (datagrams.offset + key_bytes > datagrams.end)),
+        ):
+            self._count(reason, usable & mask)
+            usable &= ~mask
+        self._count("ARP", usable & (packets["proto"] == ARP))
+        self.frames += len(frames)
+        if len(rows := np.flatnonzero(usable & packets["fragment"])):
+            parts = packets.take(rows)
+            self._fragments.complete(
+                parts, datagrams.identity[rows], datagrams.fragment_offset[rows], header_bytes[rows]
+            )
+            opaque(packets)[rows] = opaque(parts)
+        return packets if usable.all() else select(packets, usable)
+
+    def summary(self) -> str:
+        in_flows = self.frames - self.skipped.total()
+        reasons = "".join(f", {count:,} {reason}" for reason, count in self.skipped.most_common())
+        return f"{self.frames:,} packets: {in_flows:,} in flows{reasons}"
+
+    def _count(self, reason: str, mask: Array) -> None:
+        if count := int(np.count_nonzero(mask)):
+            self.skipped[reason] += count
+
+
+def _read_transport(
+    frames: Frames, datagrams: Datagrams, packets: Records, key_bytes: Array
+) -> Array:
+    """Fills in the packets, and returns the size of each transport header."""
+    header, proto = gather(frames.data, _TRANSPORT, datagrams.offset), packets["proto"].copy()
+    visible = np.minimum(datagrams.end, datagrams.captured_end) - datagrams.offset
+    has_ports, is_icmp = key_bytes == 4, key_bytes == 2
+    first_pair = header["src_port"].astype(np.uint16)
+    packets["src_port"] = first_pair * has_ports
+    packets["dest_port"] = header["dest_port"] * has_ports
+    packets["icmp"] = first_pair * is_icmp
+
+    whole_tcp = has_ports & (proto == TCP) & (visible >= _TRANSPORT.itemsize)
+    packets["flags"] = flags = header["flags"] * whole_tcp
+    reply = flags & (SYN | ACK) == SYN | ACK
+    packets["sequence"] = (
+        np.where(reply, header["acknowledged"] - 1, header["sequence"]) * whole_tcp
+    )
+
+    dns = has_ports & (proto == UDP) & (first_pair == _DNS_PORT) & (visible >= 12)
+    dns &= header["dns_flags"] & _DNS_ANSWER != 0
+    packets["dns_failure"] = dns & (header["dns_flags"] & 0xF != 0)
+    if is_icmp.any():
+        for version, replies in ICMP_REPLIES.items():
+            rows = np.flatnonzero(is_icmp & (proto == version))
+            reply[rows] = np.isin(first_pair[rows] >> 8, list(replies.values()))
+    packets["reply"] |= reply | dns
+
+    size: Array = np.maximum(
+        _HEADER_BYTES[proto] * (key_bytes > 0), (header["words"] >> 4) * 4 * whole_tcp
+    )
+    packets["payload"] = (datagrams.end - datagrams.offset - size).clip(min=0)
+    return size

@@ -1,0 +1,99 @@
+"""Capture files and standard input, gzipped or not."""
+
+import gzip
+import logging
+import sys
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from io import BufferedIOBase
+from pathlib import Path
+
+from edgedetect_agent.capture import pcap, pcapng
+from edgedetect_agent.capture.frames import PADDING, Frames
+from edgedetect_shared.errors import UserError
+
+STANDARD_INPUT = Path("-")
+# Enough frames to spread the cost of each NumPy call, few enough to stay in the cache.
+CHUNK_BYTES = 1 << 20
+
+log = logging.getLogger(__name__)
+
+
+def read_frames(path: Path, chunk_bytes: int = CHUNK_BYTES) -> Iterator[Frames]:
+    """Every frame up to the end, or with a warning up to where the file is cut or damaged."""
+    name = "Standard input" if path == STANDARD_INPUT else str(path)
+    count = 0
+    with _open(path) as stream:
+        try:
+            for frames in _parse(_chunks(stream, chunk_bytes), name):
+                count += len(frames)
+                yield frames
+        except pcap.DamageError as error:
+            log.warning(f"Warning: {name} has {error}. Read the {count:,} packets before it.")
+
+
+def check_readable(paths: Iterable[Path]) -> None:
+    """Lets a command refuse a wrong file before it starts on those ahead of it."""
+    for path in paths:
+        if path != STANDARD_INPUT and not (path.is_fifo() or path.is_char_device()):
+            with _open(path) as stream:
+                _parser_for(next(_chunks(stream, 4))[:4], str(path))
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[BufferedIOBase]:
+    with ExitStack() as stack:
+        try:
+            source = sys.stdin.fileno() if path == STANDARD_INPUT else path
+            file = stack.enter_context(open(source, "rb", closefd=source is path))
+        except OSError as error:
+            raise UserError(
+                f"Cannot read {path}: {error.strerror}. "
+                "Name a pcap or pcapng file that you may read."
+            ) from error
+        yield gzip.GzipFile(fileobj=file) if file.peek(1).startswith(b"\x1f") else file
+
+
+def _chunks(stream: BufferedIOBase, size: int) -> Iterator[bytes]:
+    # Gathered from small reads: a large one would drop what it had inflated when gzip fails.
+    chunk = bytearray()
+    try:
+        while piece := stream.read1(size):
+            chunk += piece
+            if len(chunk) >= size:
+                yield bytes(chunk)
+                chunk.clear()
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        yield bytes(chunk)
+        raise pcap.DamageError("compressed data that is cut off or damaged") from error
+    yield bytes(chunk)
+
+
+def _parse(chunks: Iterator[bytes], name: str) -> Iterator[Frames]:
+    parser: pcap.PcapParser | pcapng.PcapngParser | None = None
+    rest = b""
+    for chunk in chunks:
+        data, position = b"".join((rest, chunk, PADDING)), 0
+        parser = parser or _parser_for(chunk[:4], name)
+        while True:
+            frames, reached = parser.parse(data, position)
+            if frames:
+                yield frames
+            if reached == position:
+                break
+            position = reached
+        rest = data[position : -len(PADDING)]
+    if rest:
+        raise pcap.DamageError("its last packet cut off")
+
+
+def _parser_for(magic: bytes, name: str) -> pcap.PcapParser | pcapng.PcapngParser:
+    if magic == pcapng.MAGIC:
+        return pcapng.PcapngParser()
+    if magic in pcap.MAGICS:
+        return pcap.PcapParser(magic)
+    raise UserError(
+        f"{name} is {'not a capture' if magic else 'empty, so not a capture'}. Give a pcap or "
+        "pcapng file, plain or gzipped; `editcap -F pcapng` converts other capture formats."
+    )

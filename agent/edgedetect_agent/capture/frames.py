@@ -1,0 +1,45 @@
+"""A batch of captured frames, as every source hands them to the decoder."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from edgedetect_agent.arrays import Array
+
+# Zeros after a batch's bytes, more than any header read in one go, so no read runs off the end.
+PADDING = bytes(64)
+
+
+@dataclass(frozen=True)
+class Frames:
+    """Frame `i` is `data[start[i]:start[i] + captured[i]]`. `data` ends with PADDING."""
+
+    data: bytes | bytearray
+    start: Array
+    captured: Array
+    wire_length: Array
+    time: Array
+    link_type: Array
+    # A tag that the kernel took out of the frame.
+    vlan: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+
+def gather(data: bytes | bytearray, dtype: DTypeLike, offsets: Array) -> Array:
+    """The value of `dtype` at each byte offset. Past the end it is zeros from the padding."""
+    size = np.dtype(dtype).itemsize
+    last = len(data) - size
+    windows: Array = np.ndarray((last + 1,), f"V{size}", data, strides=(1,))
+    values: Array = windows[np.minimum(offsets, last)].view(dtype)
+    return values
+
+
+def layout(size: int, /, **fields: tuple[DTypeLike, int]) -> np.dtype[np.void]:
+    """A header of `size` bytes, from the type and offset of each field that matters."""
+    formats, offsets = zip(*fields.values(), strict=True)
+    return np.dtype(
+        {"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": size}
+    )

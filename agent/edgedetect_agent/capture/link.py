@@ -1,0 +1,107 @@
+"""Finds the network header behind each frame's link-layer headers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgedetect_agent.arrays import Array, Indices
+from edgedetect_agent.capture.frames import Frames, gather
+
+ETHERNET, RAW_IP, COOKED = 1, 101, 113
+IPV4_TYPE, ARP_TYPE, IPV6_TYPE = 0x0800, 0x0806, 0x86DD
+# These stand in for an EtherType where a framing has none.
+UNKNOWN_LINK, NOT_IP, _BY_VERSION = -1, -2, -3
+
+# By link type: where the EtherType lies, if anywhere, and the header's size.
+_FIXED_HEADERS: dict[int, tuple[int | None, int]] = {
+    ETHERNET: (12, 14),
+    COOKED: (14, 16),
+    276: (0, 20),  # Linux cooked, version 2
+    **dict.fromkeys((0, 108), (None, 4)),  # BSD loopback
+    **dict.fromkeys((12, 14, RAW_IP, 228, 229), (None, 0)),
+}
+_NFLOG, _NFLOG_PAYLOAD = 239, 9
+_VLAN_TYPES, _MPLS_TYPES, _PPPOE_TYPE = (0x8100, 0x88A8, 0x9100), (0x8847, 0x8848), 0x8864
+_MAX_LLC_LENGTH, _SNAP = 1500, 0xAAAA0300
+# Real frames nest four or five tags and labels, and NFLOG gives a dozen attributes.
+_MAX_DEPTH = 32
+
+
+@dataclass(frozen=True)
+class Links:
+    """For each frame the EtherType of what it carries, where that starts, and its VLAN."""
+
+    kind: Array
+    offset: Array
+    vlan: Array
+
+
+def strip_links(frames: Frames) -> Links:
+    vlan = np.zeros(len(frames), np.uint32) if frames.vlan is None else frames.vlan.astype("u4")
+    links = Links(np.full(len(frames), UNKNOWN_LINK), frames.start.copy(), vlan)
+    for link_type in (np.flatnonzero(np.bincount(frames.link_type + 1)) - 1).tolist():
+        rows = np.flatnonzero(frames.link_type == link_type)
+        if link_type in _FIXED_HEADERS:
+            type_at, size = _FIXED_HEADERS[link_type]
+            links.kind[rows] = (
+                _BY_VERSION
+                if type_at is None
+                else gather(frames.data, ">u2", links.offset[rows] + type_at)
+            )
+            links.offset[rows] += size
+        elif link_type == _NFLOG:
+            _strip_nflog(frames, links, rows)
+        else:
+            # Imported late: scapy's layers take a second and 40 MB.
+            from edgedetect_agent.capture.rare_links import strip_with_scapy
+
+            strip_with_scapy(frames, links, rows, link_type)
+    rows = np.flatnonzero((links.kind != IPV4_TYPE) & (links.kind != IPV6_TYPE))
+    for _ in range(_MAX_DEPTH):
+        rows = rows[links.offset[rows] < frames.start[rows] + frames.captured[rows]]
+        if not len(rows):
+            break
+        rows = _strip_one_header(frames.data, links, rows)
+    return links
+
+
+def _strip_one_header(data: bytes | bytearray, links: Links, rows: Indices) -> Indices:
+    """Returns the rows that had one."""
+    kind, offset = links.kind[rows], links.offset[rows]
+    first = gather(data, ">u4", offset).astype(np.int64)
+    fourth_pair = gather(data, ">u2", offset + 6).astype(np.int64)
+    tagged, labelled = np.isin(kind, _VLAN_TYPES), np.isin(kind, _MPLS_TYPES)
+    pppoe, bare = kind == _PPPOE_TYPE, kind == _BY_VERSION
+    snap = (kind >= 0) & (kind <= _MAX_LLC_LENGTH) & (first == _SNAP)
+    version = first >> 28
+    cases = [
+        (tagged, first & 0xFFFF, 4),
+        (labelled, np.where(first & 0x100, _BY_VERSION, kind), 4),
+        (pppoe, np.where(np.isin(fourth_pair, (0x21, 0x57)), _BY_VERSION, NOT_IP), 8),
+        (snap, fourth_pair, 8),
+        (bare, np.select([version == 4, version == 6], [IPV4_TYPE, IPV6_TYPE], NOT_IP), 0),
+    ]
+    for mask, inner, size in cases:
+        links.kind[rows[mask]] = inner[mask]
+        links.offset[rows[mask]] += size
+    # Id 0 only carries a priority.
+    tag = (first >> 16 & 0xFFF).astype(np.uint32)
+    named = tagged & (tag != 0)
+    links.vlan[rows[named]] = links.vlan[rows[named]] << 16 | tag[named]
+    return rows.compress(tagged | labelled | pppoe | snap | bare)
+
+
+def _strip_nflog(frames: Frames, links: Links, rows: Indices) -> None:
+    links.kind[rows] = NOT_IP
+    links.offset[rows] += 4
+    for _ in range(_MAX_DEPTH):
+        rows = rows[links.offset[rows] + 4 <= frames.start[rows] + frames.captured[rows]]
+        length = gather(frames.data, "<u2", links.offset[rows])
+        kind = gather(frames.data, "<u2", links.offset[rows] + 2)
+        # Attributes are in the writer's byte order, and their types are all below 256.
+        swapped = kind > 0xFF
+        length = np.where(swapped, length.byteswap(), length).astype(np.int64)
+        found = np.where(swapped, kind.byteswap(), kind) == _NFLOG_PAYLOAD
+        links.offset[rows] += np.where(found, 4, (length + 3) // 4 * 4)
+        links.kind[rows[found]] = _BY_VERSION
+        rows = rows[~found]

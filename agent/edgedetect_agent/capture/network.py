@@ -1,0 +1,107 @@
+"""IPv4, IPv6 and ARP headers."""
+
+import numpy as np
+
+from edgedetect_agent.addresses import IPV4_PREFIX
+from edgedetect_agent.arrays import Array, Indices, Records
+from edgedetect_agent.capture.frames import Frames, gather, layout
+from edgedetect_agent.capture.link import ARP_TYPE, IPV4_TYPE, IPV6_TYPE, Links
+from edgedetect_agent.capture.packets import ARP
+
+_IPV4 = layout(
+    20,
+    first=("u1", 0),
+    length=(">u2", 2),
+    id=(">u2", 4),
+    fragment=(">u2", 6),
+    proto=("u1", 9),
+    src=(">u4", 12),
+    dest=(">u4", 16),
+)
+_IPV6 = layout(
+    40, first=("u1", 0), length=(">u2", 4), next=("u1", 6), src=("2>u8", 8), dest=("2>u8", 24)
+)
+_EXTENSION = layout(8, next=("u1", 0), length=("u1", 1), fragment=(">u2", 2), id=(">u4", 4))
+_ARP = layout(28, kinds=(">u4", 2), operation=(">u2", 6), src=(">u4", 14), dest=(">u4", 24))
+_IPV4_OVER_ETHERNET, _ARP_REPLY = 0x0800_06_04, 2
+_FRAGMENT_HEADER, _AUTHENTICATION_HEADER = 44, 51
+_EXTENSION_HEADERS = (0, 43, _FRAGMENT_HEADER, _AUTHENTICATION_HEADER, 60)
+# RFC 8200 allows each kind once, and destination options twice.
+_MAX_EXTENSIONS = 12
+
+
+class Datagrams:
+    """Reads addresses and protocol into `packets`, and notes where each transport header lies."""
+
+    def __init__(self, frames: Frames, links: Links, packets: Records) -> None:
+        self._data, self._packets = frames.data, packets
+        self._on_wire = frames.start + frames.wire_length
+        self.captured_end: Array = frames.start + frames.captured
+        self.offset: Array = links.offset.copy()
+        self.end: Array = self._on_wire.copy()
+        self.fragment_offset, self.identity = np.zeros((2, len(frames)), dtype=np.int64)
+        self.found, self.malformed = np.zeros((2, len(frames)), dtype=bool)
+        readers = {IPV4_TYPE: self._ipv4, IPV6_TYPE: self._ipv6, ARP_TYPE: self._arp}
+        for kind, read in readers.items():
+            if len(rows := np.flatnonzero(links.kind == kind)):
+                self.found[rows] = True
+                read(rows)
+
+    def _ipv4(self, rows: Indices) -> None:
+        start, packets = self.offset[rows], self._packets
+        header = gather(self._data, _IPV4, start)
+        size = (header["first"] & 0xF) * 4
+        self._set_end(rows, start, header["length"])
+        self.offset[rows] = start + size
+        self.malformed[rows] = (header["first"] >> 4 != 4) | (size < 20)
+        self._set_ipv4_addresses(rows, header)
+        packets["proto"][rows] = header["proto"]
+        packets["fragment"][rows] = header["fragment"] & 0x3FFF != 0
+        self.fragment_offset[rows] = (header["fragment"] & 0x1FFF) * 8
+        self.identity[rows] = header["proto"].astype(np.int64) << 16 | header["id"]
+
+    def _ipv6(self, rows: Indices) -> None:
+        packets = self._packets
+        header = gather(self._data, _IPV6, self.offset[rows])
+        self.offset[rows] += _IPV6.itemsize
+        self._set_end(rows, self.offset[rows], header["length"])
+        self.malformed[rows] = header["first"] >> 4 != 6
+        packets["src"][rows], packets["dest"][rows] = header["src"], header["dest"]
+        packets["proto"][rows] = header["next"]
+        for _ in range(_MAX_EXTENSIONS):
+            chained = np.isin(packets["proto"][rows], _EXTENSION_HEADERS)
+            rows = rows[chained & (self.fragment_offset[rows] == 0)]
+            if not len(rows):
+                break
+            self._skip_extension(rows)
+
+    def _skip_extension(self, rows: Indices) -> None:
+        header, kind = (
+            gather(self._data, _EXTENSION, self.offset[rows]),
+            self._packets["proto"][rows],
+        )
+        length, split = header["length"].astype(np.int64), kind == _FRAGMENT_HEADER
+        self.offset[rows] += np.select(
+            [split, kind == _AUTHENTICATION_HEADER], [8, (length + 2) * 4], (length + 1) * 8
+        )
+        self._packets["proto"][rows] = header["next"]
+        self._packets["fragment"][rows[split]] = header["fragment"][split] & 0xFFF9 != 0
+        self.fragment_offset[rows[split]] = header["fragment"][split] & 0xFFF8
+        self.identity[rows[split]] = header["id"][split]
+
+    def _arp(self, rows: Indices) -> None:
+        header = gather(self._data, _ARP, self.offset[rows])
+        self.offset[rows] += _ARP.itemsize
+        self.end[rows] = self.offset[rows]
+        self.malformed[rows] = header["kinds"] != _IPV4_OVER_ETHERNET
+        self._set_ipv4_addresses(rows, header)
+        self._packets["proto"][rows] = ARP
+        self._packets["reply"][rows] = header["operation"] == _ARP_REPLY
+
+    def _set_end(self, rows: Indices, start: Array, length: Array) -> None:
+        # The stated length leaves out padding. It is 0 where the card was to split the segment.
+        self.end[rows] = np.where(length == 0, self._on_wire[rows], start + length)
+
+    def _set_ipv4_addresses(self, rows: Indices, header: Records) -> None:
+        for side in ("src", "dest"):
+            self._packets[side][:, 1][rows] = header[side] | np.uint64(IPV4_PREFIX)

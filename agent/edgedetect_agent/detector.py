@@ -1,0 +1,74 @@
+"""Packets in, incidents out: the one path that files and live interfaces share."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+from edgedetect_agent.arrays import Array, Records
+from edgedetect_agent.capture.decoder import Decoder
+from edgedetect_agent.features import Featurizer
+from edgedetect_agent.flows.table import FlowTable
+from edgedetect_agent.incidents.evidence import find_evidence
+from edgedetect_agent.incidents.incident import Incident
+from edgedetect_agent.incidents.rules import Rule
+from edgedetect_agent.incidents.tracker import Tracker
+from edgedetect_shared.model import Model
+
+# Gets snapshots, their feature rows, and the evidence found among them.
+Observer = Callable[[Records, Array, Records], None]
+
+
+class Detector:
+    """Each call returns the incidents that it raised or closed."""
+
+    def __init__(
+        self,
+        model: Model,
+        tracker: Tracker | None = None,
+        table: FlowTable | None = None,
+        observer: Observer | None = None,
+    ) -> None:
+        self.model = model
+        self.tracker = tracker or Tracker()
+        self.table = FlowTable() if table is None else table
+        self._observer = observer
+        self._featurizer = Featurizer()
+
+    def add(self, packets: Records) -> list[Incident]:
+        return self._score(self.table.add(packets))
+
+    def advance(self, clock: int) -> list[Incident]:
+        return self._score(self.table.advance(clock)) + self.tracker.advance(clock)
+
+    def flush(self) -> list[Incident]:
+        return self._score(self.table.flush()) + self.tracker.flush()
+
+    def _score(self, batches: Iterable[Records]) -> list[Incident]:
+        news = []
+        for batch in batches:
+            for snapshots, rows in self._featurizer.rows(batch):
+                evidence = find_evidence(snapshots, self.model.probabilities(rows))
+                news += self.tracker.add(evidence)
+                if self._observer:
+                    self._observer(snapshots, rows, evidence)
+        return news
+
+    def scan(self, batches: Iterable[Records]) -> list[Incident]:
+        """Every incident in a whole capture, as it ended, in the order of their starts."""
+        news = [incident for packets in batches for incident in self.add(packets)] + self.flush()
+        return sorted(
+            (each for each in news if each.closed), key=lambda each: (each.start, each.id)
+        )
+
+
+def scan(path: Path, model: Model, rules: Sequence[Rule] = ()) -> list[Incident]:
+    return Detector(model, Tracker(rules)).scan(Decoder().read(path))
+
+
+def feature_rows(batches: Iterable[Records]) -> Iterator[tuple[Records, Array]]:
+    """The snapshots of a whole capture's packets, each with the row that a model would score."""
+    table, featurizer = FlowTable(), Featurizer()
+    for packets in batches:
+        for snapshots in table.add(packets):
+            yield from featurizer.rows(snapshots)
+    for snapshots in table.flush():
+        yield from featurizer.rows(snapshots)

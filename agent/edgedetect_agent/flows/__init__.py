@@ -1,0 +1,1 @@
+"""Bidirectional flows, metered in fixed memory."""

@@ -1,0 +1,107 @@
+"""Adds a batch of packets to flows, giving each flow's record as it stands at each look."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from edgedetect_agent.arrays import SECOND, Array, Indices, Mask, Records, opaque
+from edgedetect_agent.capture.packets import FIN, PSH, RST, SYN
+from edgedetect_agent.flows.boundaries import Boundaries
+from edgedetect_agent.flows.looks import next_look
+from edgedetect_agent.flows.record import FLOW, OPENING, SIZE_CLASS_EDGES, SIZE_CLASSES
+from edgedetect_agent.keyed import Runs, changes
+
+_SIZE_CLASS = np.searchsorted(SIZE_CLASS_EDGES, np.arange(SIZE_CLASS_EDGES[-1] + 1), side="right")
+
+
+def accumulate(
+    packets: Records, ids: Array, side: Mask, bounds: Boundaries, flows: Runs, earlier: Records
+) -> tuple[Records, Runs]:
+    """One record for each stretch of a flow's packets between two looks, and those stretches.
+
+    `earlier` holds, in order, the stored record of each flow that this batch does not begin.
+    """
+    openings = _openings(packets, ids, side, flows.first)
+    opaque(openings)[~bounds.begins[flows.first]] = opaque(earlier)
+    start = flows.spread(openings["start"])
+    look, due_age = next_look(packets["clock"] - start)
+    stretches = Runs(flows.begins | changes(look))
+    last = stretches.last
+
+    of_flow = Runs(flows.begins[stretches.first])
+    records = openings.take(of_flow.spread(np.arange(len(openings))))
+    same_look = of_flow.begins & (records["look"] == look[last])
+    records["recent_packets"] = records["recent_packets"] * same_look + stretches.sizes
+    recent_bytes = np.add.reduceat(packets["payload"], stretches.first, dtype=np.int64)
+    records["recent_bytes"] = records["recent_bytes"] * same_look + recent_bytes
+    records["look"], records["clock"] = look[last], start[last] + due_age[last]
+    records["end"], records["end_time"] = packets["clock"][last], packets["time"][last]
+    records["handshake"], records["deadline"] = bounds.handshake[last], bounds.deadline[last]
+
+    forward = side == flows.spread(openings["src_side"])
+    speaker, turns = _turns(packets, forward, flows, openings["speaker"])
+    records["speaker"] = speaker[last]
+    passes = list(_doubling_passes(of_flow))
+    for name, combine, values in _contributions(packets, forward, bounds.gap, turns):
+        totals = combine.reduceat(values, stretches.first, dtype=FLOW[name])
+        for later, reach in passes:
+            totals[later] = combine(totals[later], totals[later - reach])
+        records[name] = combine(totals, records[name])
+    return records, stretches
+
+
+def _openings(packets: Records, ids: Array, side: Mask, rows: Indices) -> Records:
+    first, records = packets.take(rows), np.zeros(len(rows), dtype=FLOW)
+    for name in OPENING:
+        records[name] = first[name]
+    records["id"], records["src_side"], records["first_flags"] = (
+        ids[rows],
+        side[rows],
+        first["flags"],
+    )
+    records["start"], records["start_time"] = first["clock"], first["time"]
+    return records
+
+
+def _turns(packets: Records, forward: Mask, flows: Runs, before: Array) -> tuple[Array, Mask]:
+    """Who last sent payload as of each packet, and whether that packet changed it."""
+    speaker = np.where(forward, 1, -1).astype(np.int8) * (packets["payload"] > 0)
+    heads = speaker[flows.first]
+    speaker[flows.first] = np.where(heads == 0, before, heads)
+    speaker = speaker[
+        np.maximum.accumulate(np.arange(len(speaker)) * (flows.begins | (speaker != 0)))
+    ]
+    return speaker, speaker * flows.previous(speaker, before) < 0
+
+
+def _doubling_passes(runs: Runs) -> Iterator[tuple[Indices, int]]:
+    """Combining each of these rows with the one `reach` before gives running totals in a run."""
+    reach = 1
+    while len(later := np.flatnonzero(runs.rank >= reach)):
+        yield later, reach
+        reach *= 2
+
+
+def _contributions(
+    packets: Records, forward: Mask, gap: Array, turns: Mask
+) -> Iterator[tuple[str, np.ufunc, Array]]:
+    """Each field, how it combines, and what each packet brings to it."""
+    size, flags, seconds = packets["payload"].copy(), packets["flags"].copy(), gap / SECOND
+    for way, own in (("fwd", forward), ("bwd", ~forward)):
+        own_size = size * own
+        yield f"{way}_packets", np.add, own
+        yield f"{way}_data_packets", np.add, own_size > 0
+        yield f"{way}_bytes", np.add, own_size
+        yield f"{way}_size_max", np.maximum, own_size
+        yield f"{way}_flags", np.bitwise_or, flags * own
+    for name, flag in (("syn", SYN), ("fin", FIN), ("rst", RST), ("psh", PSH)):
+        yield f"{name}_packets", np.add, flags & flag != 0
+    size_class = _SIZE_CLASS.take(size, mode="clip")
+    for index, name in enumerate(SIZE_CLASSES):
+        yield name, np.add, size_class == index
+    yield "turns", np.add, turns
+    yield "fragments", np.add, packets["fragment"]
+    yield "dns_failures", np.add, packets["dns_failure"]
+    yield "size_squares", np.add, np.square(size, dtype=np.float64)
+    yield "gap_squares", np.add, seconds * seconds
+    yield "gap_max", np.maximum, seconds

@@ -1,0 +1,147 @@
+"""The flow table: packets in; snapshots to score, and finished flows, out."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from edgedetect_agent.arrays import Array, Indices, Records, Strides, join, select
+from edgedetect_agent.flows.accumulate import accumulate
+from edgedetect_agent.flows.boundaries import IDLE_TIMEOUT, find_boundaries, flow_keys
+from edgedetect_agent.flows.record import FLOW
+from edgedetect_agent.keyed import Groups, KeyedTable, Runs
+
+# 25 MB when full. An office of a few hundred people keeps a tenth of this open.
+MAX_FLOWS = 80_000
+STRIDE = 16_384
+# Snapshots and finished flows leave in pieces of this many, so that a flush needs little memory.
+_PIECE = 4096
+_NOT_DUE = np.iinfo(np.int64).max
+
+
+class FlowTable:
+    """Yields snapshots in the order of their `clock`, the same however packets are batched."""
+
+    def __init__(
+        self, on_finished: Callable[[Records], None] | None = None, max_flows: int = MAX_FLOWS
+    ) -> None:
+        self.flows = 0
+        self.evicted = 0
+        self.clock = 0
+        self._on_finished = on_finished
+        self._max_flows = max_flows
+        self._table = KeyedTable(FLOW, max_flows + STRIDE)
+        self._strides = Strides(STRIDE)
+        self._packets = 0
+        # Copies of two fields by slot: timers scan them without dragging whole records along.
+        self._due, self._deadline = np.zeros((2, max_flows + STRIDE), dtype=np.int64)
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def add(self, packets: Records) -> Iterator[Records]:
+        for piece, stride_ends in self._strides.cut(packets):
+            early, causes = self._meter(piece)
+            yield from self._fire_timers(int(piece["clock"][-1]), early, causes)
+            if stride_ends and len(self) > self._max_flows:
+                yield from self._evict()
+
+    def advance(self, clock: int) -> Iterator[Records]:
+        """Let time pass on a silent link."""
+        return self._fire_timers(clock, np.empty(0, dtype=FLOW), np.empty(0, dtype=np.int64))
+
+    def flush(self) -> Iterator[Records]:
+        """Score and finish every flow. No packet may follow."""
+        return self.advance(_NOT_DUE - 1)
+
+    def _meter(self, packets: Records) -> tuple[Records, Array]:
+        """Returns the snapshots that these packets overtook, and the packet that forced each."""
+        flow_key, side = flow_keys(packets)
+        keys = Groups(flow_key)
+        packets, side, ids = (
+            packets.take(keys.order),
+            side[keys.order],
+            keys.order + self._packets + 1,
+        )
+        self._packets += len(packets)
+        slots, known = self._table.claim(keys.keys)
+        stored = self._table.rows.take(slots)
+        bounds = find_boundaries(packets, side, keys, stored, known)
+        self.flows += int(np.count_nonzero(bounds.begins))
+        continued = ~bounds.begins[keys.first]
+        flows = Runs(bounds.begins | keys.begins)
+        records, stretches = accumulate(
+            packets, ids, side, bounds, flows, select(stored, continued)
+        )
+
+        of_key = Runs(keys.begins[stretches.first])
+        self._table.store(slots, records.take(of_key.last))
+        stored["clock"] = self._due[slots]
+        self._due[slots] = records["clock"][of_key.last]
+        self._deadline[slots] = records["deadline"][of_key.last]
+
+        # Every other record is final, and so is a stored one unless its stretch just went on.
+        overtaken = known & ~(continued & (stored["look"] == records["look"][of_key.first]))
+        inner = np.flatnonzero(~of_key.begins)
+        final = join([select(stored, overtaken), records.take(inner - 1)])
+        successors = np.concatenate([keys.first[overtaken], stretches.first[inner]])
+        if self._on_finished:
+            self._on_finished(select(final, bounds.begins[successors]))
+        # A flow that a new connection replaces is scored at that moment.
+        waiting, arrival = final["clock"] != _NOT_DUE, packets["clock"][successors]
+        causes = ids[successors] * (arrival < final["clock"])
+        final["clock"] = np.minimum(final["clock"], arrival)
+        return select(final, waiting), causes[waiting]
+
+    def _fire_timers(self, clock: int, early: Records, causes: Array) -> Iterator[Records]:
+        self.clock = clock
+        slots, rows = self._table.slots, self._table.rows
+        due = slots[self._due[slots] <= clock]
+        order = np.lexsort(
+            (
+                np.concatenate([early["id"], rows["id"][due]]),
+                np.concatenate([causes, np.zeros_like(due)]),
+                np.concatenate([early["clock"], self._due[due]]),
+            )
+        )
+        self._due[due] = _NOT_DUE
+        for piece in _pieces(order):
+            is_early = piece < len(early)
+            both = join(
+                [early.take(piece[is_early]), rows.take(due[piece[~is_early] - len(early)])]
+            )
+            yield (
+                both.take(np.argsort(~is_early, kind="stable").argsort())
+                if is_early.any()
+                else both
+            )
+        self._finish(self._table.remove(self._deadline[slots] <= clock))
+
+    def _evict(self) -> Iterator[Records]:
+        """Make room, oldest first, sparing the connections in use for as long as possible."""
+        table = self._table
+        end = table.column("end")
+        lasting = (table.column("bwd_packets") > 0) & (
+            table.column("deadline") - end > IDLE_TIMEOUT
+        )
+        order = np.lexsort(
+            (table.column("id"), end, lasting & (end > self.clock - IDLE_TIMEOUT * 5))
+        )
+        chosen = np.zeros(len(table), dtype=bool)
+        chosen[order[: len(table) - self._max_flows]] = True
+        slots = table.remove(chosen)
+        self.evicted += len(slots)
+        unscored = slots[self._due[slots] != _NOT_DUE]
+        for piece in _pieces(unscored[table.rows["id"][unscored].argsort()]):
+            snapshots = table.rows.take(piece)
+            snapshots["clock"] = self.clock
+            yield snapshots
+        self._finish(slots)
+
+    def _finish(self, slots: Indices) -> None:
+        if self._on_finished:
+            for piece in _pieces(slots[self._table.rows["id"][slots].argsort()]):
+                self._on_finished(self._table.rows.take(piece))
+
+
+def _pieces(indices: Indices) -> Iterator[Indices]:
+    return (indices[start : start + _PIECE] for start in range(0, len(indices), _PIECE))

@@ -1,0 +1,1 @@
+"""From scored flows to incidents that people can act on."""

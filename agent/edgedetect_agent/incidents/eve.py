@@ -1,0 +1,104 @@
+"""Incidents in Suricata's EVE format, and as a line for people."""
+
+import base64
+import hashlib
+import struct
+from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
+from typing import Any
+
+from edgedetect_agent.capture.packets import (
+    ARP,
+    ICMP_REPLIES,
+    SCTP,
+    TCP,
+    UDP,
+    protocol_name,
+    vlan_ids,
+)
+from edgedetect_agent.incidents.incident import ANOMALY, Incident
+from edgedetect_agent.incidents.reasons import counted
+
+FORMAT_VERSION = 1
+# By category: its signature id, from the range kept for local rules; its title; and its
+# severity, of which 1 is the highest.
+_SIGNATURES = {
+    "DoS": (1_900_001, "Denial of service", 1),
+    "DDoS": (1_900_002, "Distributed denial of service", 1),
+    "PortScan": (1_900_003, "Scan", 2),
+    "BruteForce": (1_900_004, "Password guessing", 1),
+    "WebAttack": (1_900_005, "Web probing", 2),
+    "Bot": (1_900_006, "Bot activity", 1),
+    ANOMALY: (1_900_007, "Device departs from its habits", 3),
+}
+_DETAILS = "id", "reason", "src_net", "dest_net", "flows", "packets", "bytes", "sources", "targets"
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+def moment(microseconds: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=microseconds)
+
+
+def timestamp(microseconds: int) -> str:
+    return moment(microseconds).strftime("%Y-%m-%dT%H:%M:%S.%f%z")
+
+
+def to_eve(incident: Incident, event_type: str = "alert", **origin: str) -> dict[str, Any]:
+    """`origin` adds fields such as `host`, `in_iface` or `pcap_filename`."""
+    signature_id, title, severity = _SIGNATURES[incident.category]
+    event: dict[str, Any] = {
+        "timestamp": timestamp(incident.start if event_type == "alert" else incident.end),
+        "flow_id": incident.start % 2**36 << 16 | incident.id % 2**16,
+        "event_type": event_type,
+        **origin,
+        "src_ip": incident.src_ip,
+        "dest_ip": incident.dest_ip,
+        "proto": protocol_name(incident.proto),
+    }
+    if incident.proto in (TCP, UDP, SCTP):
+        event |= {"src_port": incident.src_port, "dest_port": incident.dest_port}
+    if incident.proto in ICMP_REPLIES:
+        event |= {"icmp_type": incident.icmp >> 8, "icmp_code": incident.icmp & 0xFF}
+    if incident.vlan:
+        event["vlan"] = vlan_ids(incident.vlan)
+    if incident.proto != ARP:
+        event["community_id"] = community_id(incident)
+    event["alert"] = {
+        "action": "allowed",
+        "gid": 1,
+        "signature_id": signature_id,
+        "rev": 1,
+        "signature": f"EdgeDetect {title}",
+        "category": incident.category,
+        "severity": severity,
+    }
+    event["incident"] = {
+        "version": FORMAT_VERSION,
+        "start": timestamp(incident.start),
+        "end": timestamp(incident.end),
+        **{name: getattr(incident, name) for name in (*_DETAILS, "ports", "repeats", "confidence")},
+    }
+    return event
+
+
+def community_id(incident: Incident) -> str:
+    """Version 1 with seed 0, of the incident's typical flow."""
+    proto, ports, two_way = incident.proto, (incident.src_port, incident.dest_port), True
+    if replies := ICMP_REPLIES.get(proto):
+        kind, code = divmod(incident.icmp, 256)
+        counterparts = replies | {reply: request for request, reply in replies.items()}
+        ports, two_way = (kind, counterparts.get(kind, code)), kind in counterparts
+    addresses = ip_address(incident.src_ip), ip_address(incident.dest_ip)
+    ends = [(address.packed, port) for address, port in zip(addresses, ports, strict=True)]
+    (first, first_port), (second, second_port) = sorted(ends) if two_way else ends
+    content = b"\0\0" + first + second + bytes([proto, 0])
+    if replies or proto in (TCP, UDP, SCTP):
+        content += struct.pack(">HH", first_port, second_port)
+    return "1:" + base64.b64encode(hashlib.sha1(content).digest()).decode()
+
+
+def to_line(incident: Incident) -> str:
+    start = moment(incident.start).astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")
+    who = f"on {incident.dest_ip}" if incident.category == "DDoS" else f"from {incident.src_ip}"
+    repeats = f"; {counted(incident.repeats, 'repeat')}" if incident.repeats else ""
+    return f"{start} {incident.category} {who}: {incident.reason}{repeats}"

@@ -1,0 +1,120 @@
+"""Adds evidence up for each subject, and keeps one incident open for as long as it goes on."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from edgedetect_agent.arrays import SECOND, Records, Strides, join, select
+from edgedetect_agent.incidents.case import Case
+from edgedetect_agent.incidents.evidence import EVIDENCE, THRESHOLDS
+from edgedetect_agent.incidents.incident import Incident
+from edgedetect_agent.incidents.rules import Rule, covered
+from edgedetect_agent.keyed import Groups
+from edgedetect_shared.classes import CLASSES
+
+# An incident closes after this much quiet. Until then, repeats are muted and counted.
+MUTE = 3600 * SECOND
+# 12 MB when full. Past it, the incidents with the least evidence close early.
+MAX_OPEN = 512
+# Evidence still short of a threshold. Past it, the subjects with the least are forgotten.
+MAX_BACKLOG = 4096
+
+_NEEDED, _WINDOW = np.zeros((2, len(CLASSES)), dtype=np.int64)
+_NEEDED[list(THRESHOLDS)], _WINDOW[list(THRESHOLDS)] = np.array(list(THRESHOLDS.values())).T
+
+
+class Tracker:
+    """Each call returns news: an incident once when it is raised, and once more when it closes."""
+
+    def __init__(self, rules: Sequence[Rule] = (), last_id: int = 0) -> None:
+        self.allowed = 0
+        self.rules = rules
+        self._last_id = last_id
+        self._open: dict[int, Case] = {}
+        self._backlog: Records = np.empty(0, dtype=EVIDENCE)
+        self._strides = Strides(MAX_BACKLOG)
+
+    def add(self, evidence: Records) -> list[Incident]:
+        allowed = covered(self.rules, evidence)
+        self.allowed += int(np.count_nonzero(allowed))
+        news = []
+        for piece, stride_ends in self._strides.cut(select(evidence, ~allowed)):
+            news += self._weigh(piece)
+            news += self.advance(int(piece["clock"][-1]))
+            if stride_ends:
+                news += self._make_room()
+        return news
+
+    def advance(self, clock: int) -> list[Incident]:
+        return self._close(
+            [key for key, case in self._open.items() if clock - case.last_clock > MUTE]
+        )
+
+    def flush(self) -> list[Incident]:
+        return self._close(list(self._open))
+
+    def close(self, ids: set[int]) -> list[Incident]:
+        return self._close([key for key, case in self._open.items() if case.id in ids])
+
+    def take_id(self) -> int:
+        self._last_id += 1
+        return self._last_id
+
+    def ongoing(self) -> list[Incident]:
+        return [case.incident() for case in self._open.values()]
+
+    def _weigh(self, piece: Records) -> list[Incident]:
+        evidence = join([self._backlog, piece])
+        subjects = Groups(evidence["subject"])
+        evidence = evidence.take(subjects.order)
+        totals = np.add.reduceat(evidence["weight"], subjects.first)
+        ripe = totals >= _NEEDED[evidence["kind"][subjects.first]]
+        ripe |= np.isin(subjects.keys, np.fromiter(self._open, dtype=np.uint64))
+        waiting = subjects.spread(~ripe)
+        raised: list[Case] = []
+        ended: list[Case] = []
+        for first, last in zip(subjects.first[ripe], subjects.last[ripe] + 1, strict=True):
+            left = self._pursue(evidence[first:last], raised, ended)
+            waiting[last - left : last] = True
+        waiting &= evidence["clock"] >= piece["clock"][-1] - _WINDOW[evidence["kind"]]
+        self._backlog = select(evidence, waiting)
+        raised.sort(key=lambda case: case.raised)
+        for case in raised:
+            case.id = self.take_id()
+        return [case.incident() for case in raised] + [case.incident(closed=True) for case in ended]
+
+    def _pursue(self, evidence: Records, raised: list[Case], ended: list[Case]) -> int:
+        """File one subject's evidence, and return how much at its end belongs to no incident."""
+        subject = int(evidence["subject"][0])
+        while len(evidence):
+            if case := self._open.get(subject):
+                pauses = np.diff(evidence["clock"], prepend=case.last_clock) > MUTE
+                used = int(pauses.argmax()) if pauses.any() else len(evidence)
+                if used:
+                    case.absorb(evidence[:used])
+                else:
+                    ended.append(self._open.pop(subject))
+            else:
+                needed, window = THRESHOLDS[int(evidence["kind"][0])]
+                since = evidence["clock"].searchsorted(evidence["clock"] - window)
+                total = np.append(0, evidence["weight"].cumsum())
+                enough = total[1:] - total[since] >= needed
+                if not enough.any():
+                    break
+                used = int(enough.argmax()) + 1
+                self._open[subject] = Case(evidence[since[used - 1] : used])
+                raised.append(self._open[subject])
+            evidence = evidence[used:]
+        return len(evidence)
+
+    def _make_room(self) -> list[Incident]:
+        if len(backlog := self._backlog) > MAX_BACKLOG:
+            subject = np.unique(backlog["subject"], return_inverse=True)[1]
+            progress = np.bincount(subject, backlog["weight"])[subject] / _NEEDED[backlog["kind"]]
+            kept = np.lexsort((backlog["id"], backlog["clock"], progress))[-MAX_BACKLOG:]
+            self._backlog = backlog.take(np.sort(kept))
+        by_weight = sorted(self._open, key=lambda key: (self._open[key].weight, self._open[key].id))
+        return self._close(by_weight[:-MAX_OPEN])
+
+    def _close(self, subjects: list[int]) -> list[Incident]:
+        return [self._open.pop(subject).incident(closed=True) for subject in subjects]

@@ -1,0 +1,68 @@
+"""Whole capture files to flows or incidents, with an account of each file in the log."""
+
+import logging
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import TextIO
+
+from edgedetect_agent.capture.decoder import Decoder
+from edgedetect_agent.capture.files import STANDARD_INPUT, check_readable
+from edgedetect_agent.detector import Detector
+from edgedetect_agent.flows.export import FlowWriter
+from edgedetect_agent.flows.table import FlowTable
+from edgedetect_agent.incidents.incident import Incident
+from edgedetect_agent.incidents.reasons import counted
+from edgedetect_agent.incidents.rules import Rule
+from edgedetect_agent.incidents.tracker import Tracker
+from edgedetect_shared.durable import replacing
+from edgedetect_shared.errors import UserError
+from edgedetect_shared.model import Model
+
+log = logging.getLogger(__name__)
+
+
+def scan_captures(
+    paths: Sequence[Path], model: Model, rules: Sequence[Rule] = ()
+) -> Iterator[tuple[Path, Incident]]:
+    check_readable(paths)
+    for path in paths:
+        decoder, detector = Decoder(), Detector(model, Tracker(rules))
+        incidents = detector.scan(decoder.read(path))
+        _account(path, decoder, detector.table, counted(len(incidents), "incident"))
+        yield from ((path, incident) for incident in incidents)
+
+
+def write_flows(paths: Sequence[Path], output: Path) -> None:
+    check_readable(paths)
+    if output.is_file() and any(path.is_file() and output.samefile(path) for path in paths):
+        raise UserError(f"{output} is one of the captures. Name another file to write to.")
+    with _open_output(output) as file:
+        writer = FlowWriter(file)
+        for path in paths:
+            decoder, table, before = Decoder(), FlowTable(writer.write), writer.rows
+            for packets in decoder.read(path):
+                for _ in table.add(packets):
+                    pass
+            for _ in table.flush():
+                pass
+            _account(path, decoder, table, counted(writer.rows - before, "flow"))
+
+
+def _open_output(path: Path) -> AbstractContextManager[TextIO]:
+    if path == STANDARD_INPUT:
+        return nullcontext(sys.stdout)
+    if path.is_symlink() or (path.exists() and not path.is_file()):
+        return path.open("w")
+    return replacing(path)
+
+
+def _account(path: Path, decoder: Decoder, table: FlowTable, outcome: str) -> None:
+    if decoder.frames and decoder.skipped["unknown link type"] == decoder.frames:
+        raise UserError(
+            f"{path} has a link type that EdgeDetect cannot read. Capture on an Ethernet, "
+            "Wi-Fi, loopback or raw IP interface."
+        )
+    evicted = f"; {table.evicted:,} flows ended early in a full table" if table.evicted else ""
+    log.info(f"{path}: {decoder.summary()}; {outcome}{evicted}")

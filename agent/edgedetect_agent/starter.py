@@ -1,0 +1,22 @@
+"""The model that ships in the package."""
+
+from pathlib import Path
+
+from edgedetect_agent.features import COLUMNS, FEATURE_SET
+from edgedetect_shared.classes import CLASSES
+from edgedetect_shared.errors import UserError
+from edgedetect_shared.model import Model, load_model
+
+FOLDER = Path(__file__).with_name("shipped")
+MODEL_PATH = FOLDER / "starter.model"
+
+
+def load_detector_model(path: Path | None = None) -> Model:
+    """The given model, which must be one for captures, or else the starter model."""
+    model = load_model(path or MODEL_PATH, FEATURE_SET)
+    if model.columns != COLUMNS or model.classes != CLASSES:
+        raise UserError(
+            f"{path or MODEL_PATH} has other columns or classes than the feature set "
+            f"{FEATURE_SET!r}. Train it again with this release."
+        )
+    return model
