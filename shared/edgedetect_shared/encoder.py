@@ -19,6 +19,10 @@ from edgedetect_shared.arrays import Floats, Integers, Rows, frozen
 CHUNK_ROWS = 256
 # Edges closer than this on the log scale (1%) differ by noise alone.
 MIN_RAMP_WIDTH = 0.01
+# Whitening stops at this variance: weaker axes are mostly noise, and stay small.
+_VARIANCE_FLOOR = 0.1
+# The mean squared length of projected inputs, so that one learning rate suits every data set.
+_INPUT_ENERGY = 16
 
 
 def _log_scale(rows: Rows) -> Floats:
@@ -33,6 +37,9 @@ class Encoder:
     """Ramp `k` reads column `source[k]` and rises from `low[k]` to `high[k]` on the log scale.
 
     The inputs are the ramps less their `centre`, times `projection` if there is one.
+
+    With `medians` it is the paper's encoder instead: a median stands in for each missing or
+    infinite value, and a ramp is an unbounded straight line on the raw scale.
     """
 
     source: Integers
@@ -40,6 +47,7 @@ class Encoder:
     high: Floats
     centre: Floats
     projection: Floats | None = None
+    medians: Floats | None = None
 
     def __post_init__(self) -> None:
         ramps = len(self.source)
@@ -49,6 +57,8 @@ class Encoder:
             raise ValueError("the encoder needs ramps that rise")
         if self.projection is not None and len(self.projection) != ramps:
             raise ValueError("the projection does not fit the ramps")
+        if self.medians is not None and len(self.medians) != ramps:
+            raise ValueError("the medians do not fit the ramps")
 
     @classmethod
     def from_edges(cls, edges: Sequence[Sequence[float]]) -> Self:
@@ -82,6 +92,10 @@ class Encoder:
         return len(self.source) if self.projection is None else self.projection.shape[1]
 
     def ramps(self, rows: Rows) -> Floats:
+        if self.medians is not None:
+            raw = rows.take(self.source, axis=1).astype(np.float32)
+            filled = np.where(np.isfinite(raw), raw, self.medians)
+            return (filled - self.low) / (self.high - self.low)
         values = _log_scale(rows).take(self.source, axis=1)
         values -= self.low
         values /= self.high - self.low
@@ -115,4 +129,5 @@ def _quantile_edges(column: Floats, bins: int) -> Floats:
 def _principal_axes(centred: Floats, components: int) -> Floats:
     variances, axes = np.linalg.eigh((centred.T @ centred).astype(np.float64) / len(centred))
     variances, axes = variances[::-1][:components], axes[:, ::-1][:, :components]
-    return frozen(axes / np.sqrt(variances + 0.1))
+    energy = np.sum(variances / (variances + _VARIANCE_FLOOR))
+    return frozen(axes * np.sqrt(_INPUT_ENERGY / energy / (variances + _VARIANCE_FLOOR)))

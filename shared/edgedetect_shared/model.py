@@ -27,7 +27,7 @@ MAX_HIDDEN = 512
 MAX_CLASSES = 256
 
 
-class _StoredModel(msgspec.Struct, forbid_unknown_fields=True):
+class _StoredModel(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     feature_set: str
     columns: tuple[str, ...]
     classes: tuple[str, ...]
@@ -40,6 +40,7 @@ class _StoredModel(msgspec.Struct, forbid_unknown_fields=True):
     projection: bytes | None
     hidden: int
     weights: bytes
+    medians: bytes | None = None
 
 
 _FORMAT = Format("model", 1, _StoredModel, MAX_MODEL_BYTES)
@@ -148,6 +149,7 @@ class Model:
                 projection=None if encoder.projection is None else pack(encoder.projection),
                 hidden=self.hidden,
                 weights=pack(self.weights),
+                medians=None if encoder.medians is None else pack(encoder.medians),
             )
         )
 
@@ -163,6 +165,7 @@ class Model:
                 unpack(stored.ramp_high),
                 unpack(stored.ramp_centre),
                 unpack(stored.projection).reshape(len(source), -1) if stored.projection else None,
+                unpack(stored.medians) if stored.medians else None,
             )
             return cls(
                 stored.feature_set,

@@ -49,15 +49,19 @@ class Scores:
     def as_dict(self) -> dict[str, Any]:
         return dict(vars(self))
 
-    def as_text(self) -> str:
+    def as_text(self, **extras: float) -> str:
         figures = {
+            "rows": self.rows,
             "accuracy": self.accuracy,
             "macro F1": self.macro_f1,
             "false positive rate": self.false_positive_rate,
             **{f"recall, {name}": value for name, value in self.recall.items()},
+            **{name.replace("_", " "): value for name, value in extras.items()},
         }
-        lines = [f"{name:<20}{value:>10.4f}" for name, value in figures.items()]
-        return "\n".join([f"{'rows':<20}{self.rows:>10,}", *lines])
+        return "\n".join(
+            f"{name:<24}{value:>10{',' if isinstance(value, int) else '.4f'}}"
+            for name, value in figures.items()
+        )
 
 
 def score(model: Model, data: Dataset) -> Scores:

@@ -1,14 +1,22 @@
-"""A client's part of a round."""
+"""A client's part of a round.
+
+`local_step` is all that an agent needs. The parts below it also take a leading axis of clients,
+which is how the simulator runs them.
+"""
+
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from edgedetect_shared.arrays import Integers, Rows, frozen
+from edgedetect_shared.arrays import Floats, Integers, Rows, frozen
+from edgedetect_shared.learning.compression import Votes, compress, expand
+from edgedetect_shared.learning.pace import pace
+from edgedetect_shared.learning.privacy import private_gradient
 from edgedetect_shared.learning.settings import TrainingSettings
 from edgedetect_shared.learning.state import ClientState, GlobalState
 from edgedetect_shared.model import Model
-
-Votes = NDArray[np.uint8]
+from edgedetect_shared.network import Network
 
 
 def local_step(
@@ -22,22 +30,85 @@ def local_step(
     *,
     row_weights: Rows | None = None,
 ) -> tuple[Votes, ClientState]:
-    """Train, and return a 0 or 1 for each parameter and the state to adopt if they are counted."""
-    random = np.random.default_rng(seed)
+    """Train, and return the values to send and the state to adopt if they are counted.
+
+    With `settings.privacy`, charge the budget before each call. The seed and the row weights are
+    then unused: the randomness must be secret, and a row's weight may depend on other rows.
+    """
+    if len(rows) != len(labels) or not len(rows):
+        raise ValueError("training needs rows, and a label for each")
     chances = None if row_weights is None else row_weights / row_weights.sum(dtype=np.float64)
-    own_drift = client.drift * (1 - settings.drift_decay) ** max(state.step - client.step, 0)
-    weights = state.position.copy()
-    for batch in random.choice(len(rows), (settings.local_steps, settings.batch_rows), p=chances):
-        gradient = model.network.gradient(weights, model.encoder.encode(rows[batch]), labels[batch])
-        weights -= settings.local_rate * (gradient / len(batch) + state.drift - own_drift)
-    update = weights - state.position
-    if settings.rule == "paper":
-        return (update >= np.median(np.abs(update))).astype(np.uint8), client
-    wanted = update + client.residual
-    sent = np.where(wanted >= 0, settings.scale, -settings.scale)
-    limit = settings.residual_limit * settings.scale
-    change = -state.drift - sent / (settings.local_rate * settings.local_steps)
-    drift = (own_drift + settings.drift_rate * change) * (1 - settings.drift_decay)
-    residual = (wanted - sent).clip(-limit, limit)
-    pending = ClientState(frozen(residual), frozen(drift), state.step + 1)
-    return (wanted >= 0).astype(np.uint8), pending
+    shape = settings.local_steps, settings.batch_rows
+    batches = iter(np.random.default_rng(seed).choice(len(rows), shape, p=chances))
+    present = np.bincount(labels, chances, minlength=len(model.classes)) > 0
+
+    def examples(chosen: Integers) -> tuple[Floats, Integers]:
+        return model.encoder.encode(rows[chosen]), labels[chosen]
+
+    def gradient(weights: Floats) -> Floats:
+        if settings.privacy:
+            return private_gradient(model.network, weights, examples, len(rows), settings)
+        return batch_gradient(model.network, weights, *examples(next(batches)), present, settings)
+
+    missed = max(state.step - client.step, 0)
+    own_drift = client.drift * (1 - settings.drift_decay) ** missed
+    update = local_update(gradient, state, own_drift, settings)
+    votes, residual = compress(update, client.residual, state, settings)
+    drift = next_own_drift(own_drift, votes, state, settings)
+    return votes, ClientState(frozen(residual), frozen(drift), state.step + 1)
+
+
+def batch_gradient(
+    network: Network,
+    weights: Floats,
+    inputs: Floats,
+    labels: Integers,
+    present: NDArray[np.bool_],
+    settings: TrainingSettings,
+) -> Floats:
+    """The mean gradient at a client that has rows of the `present` classes.
+
+    The logits of the classes that it lacks are lowered, so that it objects to one only where the
+    model is sure and wrong. Otherwise many such clients wear down what the one with examples adds.
+    """
+    offsets = np.where(present, 0, -settings.absent_class_offset).astype(np.float32)
+    gradient = network.gradient(weights, inputs, labels, logit_offsets=offsets)
+    gradient /= labels.shape[-1]
+    return gradient
+
+
+def local_update(
+    gradient: Callable[[Floats], Floats],
+    state: GlobalState,
+    own_drift: Floats,
+    settings: TrainingSettings,
+) -> Floats:
+    """How far gradient descent moves the weights, with the client's known bias taken out."""
+    rate = settings.local_rate * pace(state, settings)
+    correction = rate * (state.drift - own_drift)
+    weights = np.broadcast_to(state.position, own_drift.shape).copy()
+    for _ in range(settings.local_steps):
+        step = gradient(weights)
+        length = np.sqrt(np.vecdot(step, step))[..., None]
+        step *= rate * settings.gradient_limit / np.maximum(length, settings.gradient_limit)
+        if settings.proximal:
+            step += rate * settings.proximal * (weights - state.position)
+        weights -= step
+        weights -= correction
+    weights -= state.position
+    return weights
+
+
+def next_own_drift(
+    own_drift: Floats, votes: Votes, state: GlobalState, settings: TrainingSettings
+) -> Floats:
+    sent = expand(votes.astype(np.float32), state, settings)
+    drift = (own_drift + drift_change(sent, state, settings)) * (1 - settings.drift_decay)
+    return drift.astype(np.float32, copy=False)
+
+
+def drift_change(sent: Rows, state: GlobalState, settings: TrainingSettings) -> Rows:
+    """Linear in what was sent, so the global term follows from the sum with no second upload."""
+    rate = settings.drift_rate if settings.corrects_drift else 0.0
+    distance = settings.local_rate * pace(state, settings) * settings.local_steps
+    return sent * (-rate / distance) - rate * state.drift

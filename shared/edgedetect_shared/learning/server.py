@@ -1,27 +1,43 @@
-"""From the vote counts to the next global state."""
+"""From the vote counts to the next global state.
+
+Every node does this for itself, so it uses only element-wise IEEE arithmetic, which gives the
+same bits on every processor.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 
-from edgedetect_shared.arrays import Integers, frozen
+from edgedetect_shared.arrays import frozen
+from edgedetect_shared.learning.client import drift_change
+from edgedetect_shared.learning.compression import Votes, expand, payload
 from edgedetect_shared.learning.settings import TrainingSettings
 from edgedetect_shared.learning.state import GlobalState
 
 
 def apply_counts(
-    state: GlobalState, counts: Integers, senders: int, roster_size: int, settings: TrainingSettings
+    state: GlobalState, counts: Votes, senders: int, roster_size: int, settings: TrainingSettings
 ) -> GlobalState:
-    """`counts` says, for each parameter, how many of the `senders` voted 1."""
+    """`counts` is the sum of what the `senders` sent: for each parameter, how many voted 1."""
     if not 1 <= senders <= roster_size:
         raise ValueError(f"{senders} senders in a roster of {roster_size}")
-    if counts.shape != state.weights.shape or counts.min() < 0 or counts.max() > senders:
+    values, bits = payload(state, settings)
+    if counts.shape != (values,) or (
+        settings.rule != "float32"
+        and not 0 <= counts.min() <= counts.max() <= senders * (2**bits - 1)
+    ):
         raise ValueError("these are not the senders' vote counts")
-    mean = (2 * counts.astype(np.float64) - senders) / senders * settings.scale
-    momentum = settings.momentum * state.momentum + mean
-    position = state.position + momentum
-    change = -state.drift - mean / (settings.local_rate * settings.local_steps)
-    drift = state.drift + settings.drift_rate * senders / roster_size * change
-    drift *= 1 - settings.drift_decay
-    weights = state.weights + settings.averaging * (position - state.weights)
-    return GlobalState(
-        frozen(weights), frozen(position), frozen(momentum), frozen(drift), state.step + 1
+    mean = expand(counts.astype(np.float64) / senders, state, settings)
+    momentum = settings.momentum * state.momentum.astype(np.float64) + mean
+    # Nesterov's form: clients train where the momentum is about to take the model, which damps
+    # the swings that uneven data would otherwise build up.
+    position = state.position + (settings.momentum * momentum + mean)
+    drift = state.drift + senders / roster_size * drift_change(mean, state, settings)
+    return replace(
+        state,
+        weights=frozen(state.weights + settings.averaging * (position - state.weights)),
+        position=frozen(position),
+        momentum=frozen(momentum),
+        drift=frozen(drift * (1 - settings.drift_decay)),
+        step=state.step + 1,
     )

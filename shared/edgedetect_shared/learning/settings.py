@@ -1,18 +1,54 @@
-"""The settings that every member of a federation must share."""
+"""The settings that every member of a federation must share. docs/learning.md describes each."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
+from msgspec import Meta
+
+Rule = Literal["error-feedback", "paper", "signed-median", "sign", "top-k", "float32"]
+
+_Positive = Annotated[float, Meta(gt=0, le=1000)]
+_NonNegative = Annotated[float, Meta(ge=0, le=1000)]
+_Share = Annotated[float, Meta(gt=0, le=1)]
+_BelowOne = Annotated[float, Meta(ge=0, lt=1)]
+_Rounds = Annotated[int, Meta(ge=1, le=100_000)]
+
+
+class PrivacySettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """Differential privacy for each row. The noise is set so that the budget lasts `rounds`."""
+
+    epsilon: Annotated[float, Meta(ge=0.1, le=1000)] = 8.0
+    delta: Annotated[float, Meta(ge=1e-12, le=0.01)] = 1e-5
+    rounds: _Rounds = 200
+    sample_rate: Annotated[float, Meta(gt=0, lt=1)] = 0.05
+    row_limit: _Positive = 3.0
 
 
 class TrainingSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    rule: Literal["error-feedback", "paper"] = "error-feedback"
-    local_steps: int = 10
-    batch_rows: int = 64
-    local_rate: float = 0.1
-    scale: float = 0.01
-    momentum: float = 0.9
-    drift_rate: float = 0.1
-    drift_decay: float = 0.02
-    residual_limit: float = 8.0
-    averaging: float = 0.2
+    rule: Rule = "error-feedback"
+    percentile: Annotated[float, Meta(ge=0, le=100)] = 50.0
+    local_steps: Annotated[int, Meta(ge=1, le=1000)] = 10
+    batch_rows: Annotated[int, Meta(ge=1, le=4096)] = 32
+    local_rate: _Positive = 1.0
+    gradient_limit: _Positive = 0.5
+    absent_class_offset: _NonNegative = 5.0
+    proximal: _NonNegative = 0.0
+    scale: _Positive = 0.04
+    settled_pace: _Share = 0.125
+    settling_rounds: _Rounds = 60
+    momentum: _BelowOne = 0.9
+    drift_rate: _BelowOne = 0.1
+    drift_decay: _BelowOne = 0.02
+    residual_limit: _NonNegative = 8.0
+    averaging: _Share = 0.2
+    privacy: PrivacySettings | None = None
+
+    @property
+    def one_bit(self) -> bool:
+        """Whether a client sends a 0 or a 1 for each parameter."""
+        return self.rule not in ("top-k", "float32")
+
+    @property
+    def corrects_drift(self) -> bool:
+        """The drift terms are read off what was sent, so that must add up to the true updates."""
+        return self.rule in ("error-feedback", "float32")

@@ -18,6 +18,7 @@ _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**53)]
 class _StoredGlobal(msgspec.Struct, forbid_unknown_fields=True):
     vectors: tuple[bytes, bytes, bytes, bytes]
     step: _Count
+    from_scratch: bool
 
 
 class _StoredClient(msgspec.Struct, forbid_unknown_fields=True):
@@ -43,6 +44,7 @@ class GlobalState:
     """The public state after `step` counted rounds. Compare two by their `digest`.
 
     Clients train from `position`. `weights`, its running average, are the ones to detect with.
+    `from_scratch` says that the federation began on random weights.
     """
 
     weights: Floats
@@ -50,11 +52,12 @@ class GlobalState:
     momentum: Floats
     drift: Floats
     step: int
+    from_scratch: bool = False
 
     @classmethod
     def start(cls, model: Model) -> Self:
         zeros = frozen(np.zeros(model.parameters))
-        return cls(model.weights, model.weights, zeros, zeros, 0)
+        return cls(model.weights, model.weights, zeros, zeros, 0, not model.trained)
 
     @cached_property
     def digest(self) -> bytes:
@@ -62,14 +65,14 @@ class GlobalState:
 
     def to_bytes(self) -> bytes:
         vectors = pack(self.weights), pack(self.position), pack(self.momentum), pack(self.drift)
-        return _GLOBAL_FORMAT.encode(_StoredGlobal(vectors, self.step))
+        return _GLOBAL_FORMAT.encode(_StoredGlobal(vectors, self.step, self.from_scratch))
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
         """Raises FormatError for anything but a whole state."""
         stored = _GLOBAL_FORMAT.decode(content)
         weights, position, momentum, drift = _unpack_vectors(stored.vectors)
-        return cls(weights, position, momentum, drift, stored.step)
+        return cls(weights, position, momentum, drift, stored.step, stored.from_scratch)
 
 
 @dataclass(frozen=True, eq=False)

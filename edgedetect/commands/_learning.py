@@ -1,0 +1,56 @@
+"""What the commands that train and score have in common."""
+
+import json
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from edgedetect_lab.data.scores import Scores
+
+data_argument = click.argument("data", nargs=-1, required=True, type=click.Path(path_type=Path))
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+seed_option = click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0)
+recipe_option = click.option(
+    "--recipe",
+    type=click.Choice(["default", "paper"], case_sensitive=False),
+    default="default",
+    help="paper: the published method as written (needs the lab extra).",
+)
+
+
+def not_nan(_: click.Context, __: click.Parameter, value: float | None) -> float | None:
+    if value is not None and math.isnan(value):
+        raise click.BadParameter("nan is not a number.")
+    return value
+
+
+def check_output(output: Path, inputs: Sequence[Path]) -> None:
+    """Refuse now what would otherwise fail, or destroy an input, after the training."""
+    if not output.absolute().parent.is_dir():
+        raise click.BadParameter(f"the folder {output.parent} does not exist.", param_hint="-o")
+    if output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
+        raise click.BadParameter(f"{output} is one of the inputs.", param_hint="-o")
+
+
+@contextmanager
+def progress(name: str, total: int) -> Iterator[Callable[..., None]]:
+    """A bar on a terminal's standard error, and the function that advances it."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(name, total=total)
+        yield lambda *_: bar.advance(task)
+
+
+def print_scores(scores: "Scores", as_json: bool, **extras: Any) -> None:
+    if as_json:
+        click.echo(json.dumps(scores.as_dict() | extras))
+    else:
+        click.echo(scores.as_text(**extras))

@@ -1,0 +1,23 @@
+from pathlib import Path
+
+import click
+
+from edgedetect.commands import _learning
+
+
+@click.command()
+@click.argument("model", type=click.Path(path_type=Path))
+@_learning.data_argument
+@_learning.json_option
+def command(model: Path, data: tuple[Path, ...], as_json: bool) -> None:
+    """Score a model on labelled data.
+
+    DATA is as for `edgedetect train`.
+    """
+    from edgedetect_lab.data.load import load_dataset
+    from edgedetect_lab.data.scores import score
+    from edgedetect_shared.model import load_model
+
+    loaded = load_model(model)
+    dataset = load_dataset(data, feature_set=loaded.feature_set)
+    _learning.print_scores(score(loaded, dataset), as_json)

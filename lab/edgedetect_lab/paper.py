@@ -1,0 +1,108 @@
+"""The paper's preparation of the data. As in the paper, it sees all the training rows pooled."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from edgedetect_lab.data.dataset import Dataset
+from edgedetect_lab.extras import needing_extra
+from edgedetect_shared.arrays import Floats, Integers, frozen
+from edgedetect_shared.classes import BENIGN
+from edgedetect_shared.encoder import Encoder
+from edgedetect_shared.errors import UserError
+
+with needing_extra("lab"):
+    from scipy.stats import ks_2samp
+    from sklearn.decomposition import IncrementalPCA
+    from sklearn.ensemble import RandomForestClassifier
+    from sklearn.feature_selection import RFE
+    from sklearn.neighbors import NearestNeighbors
+
+KEPT_COLUMNS = 70
+COMPONENTS = 35
+ROWS_A_CLASS = 5_000
+ROWS_A_SIDE = 7_500
+NEIGHBOURS = 5
+# The encoder is fitted on at most this many rows, and its columns are ranked on fewer still.
+MAX_FITTED_ROWS, MAX_RANKED_ROWS = 200_000, 10_000
+
+
+def fit_encoder(data: Dataset, seed: int, components: int | None = COMPONENTS) -> Encoder:
+    """Median imputation, recursive feature elimination, standardisation and incremental PCA."""
+    if len(data) < COMPONENTS:
+        raise UserError(f"The paper's recipe needs at least {COMPONENTS} rows.")
+    sample = data.take(np.random.default_rng(seed).permutation(len(data))[:MAX_FITTED_ROWS])
+    medians = _medians(sample.rows)
+    rows = _imputed(sample.rows, medians)
+    forest = RandomForestClassifier(n_estimators=10, random_state=seed)
+    ranking = RFE(forest, n_features_to_select=min(KEPT_COLUMNS, rows.shape[1]), step=10)
+    ranking.fit(rows[:MAX_RANKED_ROWS], sample.labels[:MAX_RANKED_ROWS])
+    kept = np.flatnonzero(ranking.support_)
+    mean, deviation = (
+        rows[:, kept].mean(axis=0, dtype=float),
+        rows[:, kept].std(axis=0, dtype=float),
+    )
+    high = mean + np.where(deviation > 1e-5 * np.abs(mean), deviation, 1 + np.abs(mean))
+    centre = frozen(np.zeros(len(kept)))
+    encoder = Encoder(kept, frozen(mean), frozen(high), centre, medians=frozen(medians[kept]))
+    if components is None:
+        return encoder
+    axes = IncrementalPCA(min(components, len(kept)), batch_size=4096).fit(encoder.encode(rows))
+    return replace(encoder, projection=frozen(axes.components_.T))
+
+
+def smote(data: Dataset, encoder: Encoder, seed: int, rows_a_class: int = ROWS_A_CLASS) -> Dataset:
+    """`rows_a_class` of each class: a sample of a large one, a small one filled up with blends."""
+    random = np.random.default_rng(seed)
+    classes = np.unique(data.labels)
+    samples = [_sample(data.labels == label, rows_a_class, random) for label in classes]
+    medians = _medians(data.rows[_sample(np.ones(len(data), bool), MAX_FITTED_ROWS, random)])
+    parts = []
+    for sample in samples:
+        rows = _imputed(data.rows[sample], medians)
+        parts += [rows, _blends(rows, encoder.encode(rows), rows_a_class - len(rows), random)]
+    return replace(data, rows=np.concatenate(parts), labels=classes.repeat(rows_a_class))
+
+
+def undersample(data: Dataset, seed: int, rows_a_side: int = ROWS_A_SIDE) -> Dataset:
+    """As many benign rows as attack rows, for the binary task."""
+    random, benign = np.random.default_rng(seed), data.labels == BENIGN
+    count = min(rows_a_side, int(benign.sum()), int((~benign).sum()))
+    return data.take(np.concatenate([_sample(side, count, random) for side in (benign, ~benign)]))
+
+
+def columns_that_differ(sample: Dataset, whole: Dataset, level: float = 0.05) -> list[str]:
+    """The Kolmogorov-Smirnov check of a sample, with Bonferroni's correction for many columns."""
+    tests = ks_2samp(np.nan_to_num(sample.rows), np.nan_to_num(whole.rows), method="asymp")
+    return [whole.columns[i] for i in np.flatnonzero(tests.pvalue < level / len(whole.columns))]
+
+
+def _blends(rows: Floats, inputs: Floats, count: int, random: np.random.Generator) -> Floats:
+    """Points between rows and their neighbours.
+
+    The way towards the neighbour is Beta(1, s)-distributed, where s is how much sparser the row's
+    surroundings are than is typical: so a blend stays near a lonely row, and spreads in a crowd.
+    """
+    origins = random.integers(len(rows), size=count)
+    if not count or len(rows) == 1:
+        return rows[origins]
+    search = NearestNeighbors(n_neighbors=min(NEIGHBOURS, len(rows) - 1)).fit(inputs)
+    distances, neighbours = search.kneighbors()
+    sparsity = distances.mean(axis=1) + 1e-9
+    way = random.beta(1, (sparsity / np.median(sparsity)).clip(0.5, 10)[origins])[:, None]
+    targets = neighbours[origins, random.integers(neighbours.shape[1], size=count)]
+    blends: Floats = (rows[origins] + way * (rows[targets] - rows[origins])).astype(np.float32)
+    return blends
+
+
+def _sample(among: Integers | np.ndarray, count: int, random: np.random.Generator) -> Integers:
+    return random.permutation(np.flatnonzero(among))[:count]
+
+
+def _medians(rows: Floats) -> Floats:
+    columns = (column[np.isfinite(column)] for column in rows.T)
+    return frozen([np.median(column) if len(column) else 0 for column in columns])
+
+
+def _imputed(rows: Floats, medians: Floats) -> Floats:
+    return np.where(np.isfinite(rows), rows, medians)

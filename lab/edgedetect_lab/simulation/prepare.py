@@ -1,0 +1,53 @@
+"""The starting point of a federation on a labelled data set."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgedetect_lab.data.dataset import Dataset
+from edgedetect_lab.data.splits import split_rows
+from edgedetect_shared.arrays import Integers
+from edgedetect_shared.encoder import Encoder
+from edgedetect_shared.errors import UserError
+from edgedetect_shared.model import Model
+
+PUBLIC_SHARE = 0.02
+# More rows than this move the encoder's edges and axes no further.
+MAX_ENCODER_ROWS = 8_192
+# Fewer public rows cannot place edges, so the encoder is then a fixed grid.
+MIN_ENCODER_ROWS = 200
+COMPONENTS, HIDDEN = 96, 24
+_GRID = (0, 1, 10, 100, 1e3, 1e4, 1e5, 1e6, 1e8)
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    """A fresh model, and indices into `data`: each client's rows, and the public ones."""
+
+    model: Model
+    data: Dataset
+    shards: list[Integers]
+    public: Integers
+
+
+def prepare(data: Dataset, clients: int, split: str = "iid", seed: int = 0) -> Start:
+    """Set a public sample aside, fit the encoder on it without its labels, and deal the rest."""
+    order = np.random.default_rng(seed).permutation(len(data))
+    size = min(int(PUBLIC_SHARE * len(data)), MAX_ENCODER_ROWS)
+    public, private = order[:size], order[size:]
+    shards = [private[each] for each in split_rows(data.labels[private], clients, split, seed)]
+    return Start(fresh_model(data, public, seed), data, list(shards), public)
+
+
+def fresh_model(data: Dataset, sample: Integers, seed: int) -> Model:
+    """Random weights behind an encoder that has seen only the sampled rows."""
+    if len(sample) < MIN_ENCODER_ROWS:
+        encoder = Encoder.from_edges([_GRID] * len(data.columns))
+    else:
+        try:
+            encoder = Encoder.fit(data.rows[sample], components=COMPONENTS)
+        except ValueError as error:
+            raise UserError(
+                "The rows are all alike, so nothing can be learnt from them."
+            ) from error
+    return Model.fresh(data.feature_set, data.columns, encoder, hidden=HIDDEN, seed=seed)

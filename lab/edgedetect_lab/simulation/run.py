@@ -1,0 +1,155 @@
+"""Runs a scenario."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from edgedetect_lab.data.dataset import Dataset
+from edgedetect_lab.data.scores import Scores, score
+from edgedetect_lab.data.splits import split_rows
+from edgedetect_lab.simulation import robust
+from edgedetect_lab.simulation.encryption import CHANNELS, Channel
+from edgedetect_lab.simulation.federation import Federation, Submissions
+from edgedetect_lab.simulation.poison import Poison, backdoor_success
+from edgedetect_lab.simulation.prepare import Start, prepare
+from edgedetect_lab.simulation.scenario import PAPER_HIDDEN, Scenario
+from edgedetect_shared.arrays import Integers
+from edgedetect_shared.errors import UserError
+from edgedetect_shared.learning import TrainingSettings
+from edgedetect_shared.learning.compression import Votes, payload
+from edgedetect_shared.model import Model
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    model: Model
+    scores: Scores
+    extras: dict[str, float]
+
+    def as_dict(self) -> dict[str, Any]:
+        return self.scores.as_dict() | self.extras
+
+
+def simulate(
+    train: Dataset,
+    test: Dataset,
+    scenario: Scenario,
+    on_round: Callable[[Federation], None] = lambda _: None,
+    channel: Channel | None = None,
+) -> Outcome:
+    settings = scenario.settings()
+    _check(scenario, settings)
+    random = np.random.default_rng([scenario.seed, 1])
+    poison = Poison.parse(scenario.poison or "sign-flip:0", scenario.clients, random)
+    start = poison.corrupt_rows(starting_point(train, scenario))
+    if scenario.aggregate == "fltrust":
+        if not len(start.public):
+            raise UserError("There are too few rows to give FLTrust a public sample.")
+        start = replace(start, shards=[*start.shards, start.public])
+    federation = Federation(start, settings, scenario.seed)
+    federation.update_factors[: scenario.clients] = poison.update_factors(scenario.clients)
+    channel = channel or CHANNELS[scenario.encryption]()
+    server = _Server(scenario, settings, start, poison, channel, random)
+    uploads = 0
+    for number in range(scenario.rounds):
+        if scenario.wiped is not None and number == scenario.rounds // 2:
+            federation.wipe(scenario.wiped)
+        senders = _senders(scenario, number, random)
+        uploads += len(senders)
+        with np.errstate(over="raise", invalid="raise"):
+            try:
+                trusted = np.arange(scenario.clients, federation.clients)
+                federation.run_round(np.append(senders, trusted), server.tally)
+            except FloatingPointError as error:
+                raise UserError(
+                    f"Training diverged in round {number + 1}. Lower local_rate or momentum."
+                ) from error
+        on_round(federation)
+    model = federation.model
+    extras: dict[str, float] = {
+        "parameters": model.parameters,
+        "upload_bytes_per_round": round(channel.sent_bytes / uploads),
+    }
+    if poison.kind == "backdoor":
+        extras["backdoor_success"] = backdoor_success(model, test)
+    return Outcome(model, score(model, test), extras)
+
+
+def starting_point(train: Dataset, scenario: Scenario) -> Start:
+    start = prepare(train, scenario.clients, scenario.split, scenario.seed)
+    by_paper = scenario.recipe == "paper"
+    encoder = scenario.encoder or ("paper" if by_paper else "ramps")
+    smote = by_paper if scenario.smote is None else scenario.smote
+    if encoder == "ramps" and not smote:
+        return start
+    from edgedetect_lab import paper  # Needs the lab extra.
+
+    if encoder != "ramps":
+        components = paper.COMPONENTS if encoder == "paper" else None
+        fitted = paper.fit_encoder(train, scenario.seed, components)
+        model = Model.fresh(
+            train.feature_set, train.columns, fitted, hidden=PAPER_HIDDEN, seed=scenario.seed
+        )
+        start = replace(start, model=model)
+    if smote:
+        data = paper.smote(train, start.model.encoder, scenario.seed)
+        shards = split_rows(data.labels, scenario.clients, scenario.split, scenario.seed)
+        public = np.random.default_rng(scenario.seed).permutation(len(data))[: len(start.public)]
+        start = Start(start.model, data, shards, public)
+    return start
+
+
+def _check(scenario: Scenario, settings: TrainingSettings) -> None:
+    real_valued = settings.rule == "float32" or scenario.aggregate == "weighted"
+    if real_valued and scenario.encryption.startswith("paillier"):
+        raise UserError("Paillier sums whole numbers only. Use --encryption ckks or none for this.")
+    pooled = scenario.recipe == "paper" or scenario.smote or scenario.encoder not in (None, "ramps")
+    if settings.privacy and pooled:
+        raise UserError(
+            "The paper's encoder and SMOTE read the private rows, so no epsilon holds with them. "
+            "Use the default recipe and encoder with --epsilon."
+        )
+
+
+def _senders(scenario: Scenario, number: int, random: np.random.Generator) -> Integers:
+    members = random.permutation(scenario.clients)
+    if scenario.leaves is not None and number >= scenario.rounds // 2:
+        members = members[members != scenario.leaves]
+    # Rounded at random, so that the mean share missing is exact in small fleets too.
+    missing = int(scenario.dropout * len(members) + random.random())
+    return np.sort(members[: max(len(members) - missing, 1)])
+
+
+@dataclass
+class _Server:
+    """Sees only the sums of groups. The groups are drawn anew each round, by nobody's choice."""
+
+    scenario: Scenario
+    settings: TrainingSettings
+    start: Start
+    poison: Poison
+    channel: Channel
+    random: np.random.Generator
+
+    def tally(self, submissions: Submissions) -> Votes:
+        senders, rule = submissions.senders, self.scenario.aggregate
+        _, bits = payload(submissions.state, self.settings)
+        votes = self.poison.corrupt_votes(submissions.votes, senders, bits, self.random)
+        if rule == "mean":
+            return self.channel.sum(votes, bits)
+        if rule == "weighted":
+            sizes = np.array([len(self.start.shards[sender]) for sender in senders])
+            mean = self.channel.sum(votes * (sizes / sizes.sum())[:, None], bits)
+        elif rule == "fltrust":
+            zero = 0 if votes.dtype.kind == "f" else (2**bits - 1) / 2
+            mean = zero + robust.fltrust(self._means(votes[:-1], bits) - zero, votes[-1] - zero)
+        else:
+            mean = robust.RULES[rule](self._means(votes, bits))
+        return len(senders) * (mean if votes.dtype.kind == "f" else mean.clip(0, 2**bits - 1))
+
+    def _means(self, votes: Votes, bits: int) -> Votes:
+        count = max(len(votes) // self.scenario.group_size, 1)
+        groups = np.array_split(self.random.permutation(votes), count)
+        return np.array([self.channel.sum(group, bits) / len(group) for group in groups])
