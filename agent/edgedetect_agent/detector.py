@@ -4,16 +4,18 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from edgedetect_agent.arrays import Array, Records
+from edgedetect_agent.baseline import Baseline
 from edgedetect_agent.capture.decoder import Decoder
 from edgedetect_agent.features import Featurizer
 from edgedetect_agent.flows.table import FlowTable
-from edgedetect_agent.incidents.evidence import find_evidence
+from edgedetect_agent.incidents.evidence import attack_kinds, find_evidence
 from edgedetect_agent.incidents.incident import Incident
 from edgedetect_agent.incidents.rules import Rule
 from edgedetect_agent.incidents.tracker import Tracker
+from edgedetect_shared.classes import BENIGN
 from edgedetect_shared.model import Model
 
-# Gets snapshots, their feature rows, and the evidence found among them.
+# Gets snapshots, their feature rows, and the kind of attack that the model took each for.
 Observer = Callable[[Records, Array, Records], None]
 
 
@@ -25,11 +27,13 @@ class Detector:
         model: Model,
         tracker: Tracker | None = None,
         table: FlowTable | None = None,
+        baseline: Baseline | None = None,
         observer: Observer | None = None,
     ) -> None:
         self.model = model
         self.tracker = tracker or Tracker()
         self.table = FlowTable() if table is None else table
+        self._baseline = baseline or Baseline()
         self._observer = observer
         self._featurizer = Featurizer()
 
@@ -37,20 +41,28 @@ class Detector:
         return self._score(self.table.add(packets))
 
     def advance(self, clock: int) -> list[Incident]:
-        return self._score(self.table.advance(clock)) + self.tracker.advance(clock)
+        news = self._score(self.table.advance(clock)) + self._admit(self._baseline.advance(clock))
+        return news + self.tracker.advance(clock)
 
     def flush(self) -> list[Incident]:
-        return self._score(self.table.flush()) + self.tracker.flush()
+        news = self._score(self.table.flush()) + self._admit(self._baseline.flush())
+        return news + self.tracker.flush()
 
     def _score(self, batches: Iterable[Records]) -> list[Incident]:
         news = []
         for batch in batches:
             for snapshots, rows in self._featurizer.rows(batch):
-                evidence = find_evidence(snapshots, self.model.probabilities(rows))
-                news += self.tracker.add(evidence)
+                probabilities = self.model.probabilities(rows)
+                kinds = attack_kinds(probabilities)
+                if (kinds != BENIGN).any():
+                    news += self.tracker.add(find_evidence(snapshots, probabilities))
+                news += self._admit(self._baseline.add(snapshots, kinds == BENIGN))
                 if self._observer:
-                    self._observer(snapshots, rows, evidence)
+                    self._observer(snapshots, rows, kinds)
         return news
+
+    def _admit(self, anomalies: list[Incident]) -> list[Incident]:
+        return [each for anomaly in anomalies for each in self.tracker.admit(anomaly)]
 
     def scan(self, batches: Iterable[Records]) -> list[Incident]:
         """Every incident in a whole capture, as it ended, in the order of their starts."""

@@ -29,6 +29,14 @@ def hashed(*columns: Array) -> Keys:
     return keys
 
 
+def spread_evenly(addresses: Array) -> Keys:
+    """A hash that is the same in every run, for estimates that reach a report."""
+    keys: Keys = addresses[:, 0] * _SCRAMBLER + addresses[:, 1]
+    for _ in range(2):
+        keys = (keys ^ keys >> 32) * _SCRAMBLER
+    return keys
+
+
 class Runs:
     """Consecutive runs of rows, given a mask of the rows that begin one."""
 
@@ -93,6 +101,12 @@ class KeyedTable:
 
     def __len__(self) -> int:
         return len(self._keys)
+
+    def holds(self, keys: Keys) -> Mask:
+        if not len(self):
+            return np.zeros(len(keys), dtype=bool)
+        known: Mask = self._keys.take(self._keys.searchsorted(keys), mode="clip") == keys
+        return known
 
     def claim(self, keys: Keys) -> tuple[Indices, Mask]:
         """The slot of each of the sorted, distinct keys, and whether it was there already.

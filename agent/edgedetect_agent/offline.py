@@ -7,6 +7,8 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TextIO
 
+from edgedetect_agent.addresses import Network
+from edgedetect_agent.baseline import Baseline
 from edgedetect_agent.capture.decoder import Decoder
 from edgedetect_agent.capture.files import STANDARD_INPUT, check_readable
 from edgedetect_agent.detector import Detector
@@ -24,11 +26,11 @@ log = logging.getLogger(__name__)
 
 
 def scan_captures(
-    paths: Sequence[Path], model: Model, rules: Sequence[Rule] = ()
+    paths: Sequence[Path], model: Model, rules: Sequence[Rule], local: Sequence[Network]
 ) -> Iterator[tuple[Path, Incident]]:
     check_readable(paths)
     for path in paths:
-        decoder, detector = Decoder(), Detector(model, Tracker(rules))
+        decoder, detector = Decoder(), Detector(model, Tracker(rules), baseline=Baseline(local))
         incidents = detector.scan(decoder.read(path))
         _account(path, decoder, detector.table, counted(len(incidents), "incident"))
         yield from ((path, incident) for incident in incidents)

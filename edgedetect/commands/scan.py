@@ -7,17 +7,31 @@ import click
 @click.command()
 @click.argument("captures", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option("--model", type=click.Path(path_type=Path), help="[default: the starter model]")
+@click.option(
+    "--config",
+    type=click.Path(path_type=Path),
+    help="Use this agent config's allow-list and model.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print one EVE line for each incident.")
-def command(captures: tuple[Path, ...], model: Path | None, as_json: bool) -> None:
+def command(
+    captures: tuple[Path, ...], model: Path | None, config: Path | None, as_json: bool
+) -> None:
     """Print the incidents in each capture.
 
     A capture is pcap or pcapng, gzipped or not; - is standard input.
     """
+    from edgedetect_agent.baseline import PRIVATE_NETWORKS
     from edgedetect_agent.incidents.eve import to_eve, to_line
     from edgedetect_agent.offline import scan_captures
     from edgedetect_agent.starter import load_detector_model
 
-    for path, incident in scan_captures(captures, load_detector_model(model)):
+    rules, networks = [], PRIVATE_NETWORKS
+    if config:
+        from edgedetect_agent.config import agent_config
+
+        settings = agent_config(config)
+        model, rules, networks = model or settings.model, settings.rules, settings.networks
+    for path, incident in scan_captures(captures, load_detector_model(model), rules, networks):
         if as_json:
             click.echo(json.dumps(to_eve(incident, pcap_filename=str(path))))
         else:

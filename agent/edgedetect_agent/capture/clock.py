@@ -50,9 +50,9 @@ class LiveClock:
         self._latest = int(clock[-1])
         return clock
 
-    def idle(self) -> int:
-        """The time up to which an empty queue shows that nothing more will come."""
-        self._latest = max(self._latest, self._monotonic() - SECOND // 20)
+    def reach(self, emptied_at: float) -> int:
+        """Move on to just before the queue was last found empty, by `time.monotonic`."""
+        self._latest = max(self._latest, int(emptied_at * SECOND) - SECOND // 20)
         return self._latest
 
     def _monotonic(self) -> int:

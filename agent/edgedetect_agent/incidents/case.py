@@ -9,13 +9,13 @@ from edgedetect_agent.arrays import SECOND, Array, Records
 from edgedetect_agent.incidents.evidence import FLOOD
 from edgedetect_agent.incidents.incident import Incident
 from edgedetect_agent.incidents.reasons import Facts, explain
+from edgedetect_agent.keyed import spread_evenly
 from edgedetect_shared.classes import CLASSES, DDOS
 
 # A pause this long separates one burst from its repeat. Long flows report every minute.
 BURST_GAP = 150 * SECOND
 # Addresses are counted exactly up to here, and beyond it to about 3%.
 EXACT_ADDRESSES = 1024
-_SPREADERS = np.array([0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93], dtype=np.uint64)
 
 
 class AddressSet:
@@ -26,9 +26,7 @@ class AddressSet:
         self._bounds: list[int] = []
 
     def add(self, values: Array) -> None:
-        hashes = values[:, 0] * _SPREADERS[0] + values[:, 1]
-        for spreader in _SPREADERS:
-            hashes = (hashes ^ hashes >> 32) * spreader
+        hashes = spread_evenly(values)
         if len(self._least) > EXACT_ADDRESSES:
             hashes = hashes[hashes < self._least[-1]]
         self._least = np.union1d(self._least, hashes)[: EXACT_ADDRESSES + 1]

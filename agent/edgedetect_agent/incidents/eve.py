@@ -18,6 +18,7 @@ from edgedetect_agent.capture.packets import (
 )
 from edgedetect_agent.incidents.incident import ANOMALY, Incident
 from edgedetect_agent.incidents.reasons import counted
+from edgedetect_agent.incidents.store import Stored
 
 FORMAT_VERSION = 1
 # By category: its signature id, from the range kept for local rules; its title; and its
@@ -41,6 +42,10 @@ def moment(microseconds: int) -> datetime:
 
 def timestamp(microseconds: int) -> str:
     return moment(microseconds).strftime("%Y-%m-%dT%H:%M:%S.%f%z")
+
+
+def local_time(microseconds: int) -> str:
+    return moment(microseconds).astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")
 
 
 def to_eve(incident: Incident, event_type: str = "alert", **origin: str) -> dict[str, Any]:
@@ -81,6 +86,12 @@ def to_eve(incident: Incident, event_type: str = "alert", **origin: str) -> dict
     return event
 
 
+def stored_to_eve(stored: Stored) -> dict[str, Any]:
+    event = to_eve(stored.incident)
+    event["incident"] |= {"verdict": stored.verdict, "closed": stored.incident.closed}
+    return event
+
+
 def community_id(incident: Incident) -> str:
     """Version 1 with seed 0, of the incident's typical flow."""
     proto, ports, two_way = incident.proto, (incident.src_port, incident.dest_port), True
@@ -98,7 +109,7 @@ def community_id(incident: Incident) -> str:
 
 
 def to_line(incident: Incident) -> str:
-    start = moment(incident.start).astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")
+    start = local_time(incident.start)
     who = f"on {incident.dest_ip}" if incident.category == "DDoS" else f"from {incident.src_ip}"
     repeats = f"; {counted(incident.repeats, 'repeat')}" if incident.repeats else ""
     return f"{start} {incident.category} {who}: {incident.reason}{repeats}"

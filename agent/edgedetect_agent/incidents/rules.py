@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from ipaddress import ip_address
 
 import numpy as np
 
-from edgedetect_agent.addresses import Network, within
+from edgedetect_agent.addresses import Network, to_number, within
 from edgedetect_agent.arrays import Mask, Records
-from edgedetect_agent.incidents.evidence import FLOOD
-from edgedetect_agent.incidents.incident import ANOMALY
+from edgedetect_agent.incidents.evidence import EVIDENCE, FLOOD
+from edgedetect_agent.incidents.incident import ANOMALY, Incident
 from edgedetect_shared.classes import CLASSES
 
 # The `kind` of evidence behind each category.
@@ -42,6 +43,16 @@ class Rule:
         if self.until is not None:
             mask &= evidence["end_time"] < self.until
         return mask
+
+
+def as_evidence(incident: Incident) -> Records:
+    """The incident's typical flow, in the form that rules read."""
+    evidence = np.zeros(1, dtype=EVIDENCE)
+    for field, text in (("src", incident.src_ip), ("dest", incident.dest_ip)):
+        evidence[field] = np.array(divmod(to_number(ip_address(text)), 2**64), dtype=np.uint64)
+    evidence["src_port"], evidence["dest_port"] = incident.src_port, incident.dest_port
+    evidence["kind"], evidence["end_time"] = KINDS[incident.category], incident.end
+    return evidence
 
 
 def covered(rules: Sequence[Rule], evidence: Records) -> Mask:

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from edgedetect_agent.arrays import SECOND, Records, Strides, join, select
 from edgedetect_agent.incidents.case import Case
 from edgedetect_agent.incidents.evidence import EVIDENCE, THRESHOLDS
 from edgedetect_agent.incidents.incident import Incident
-from edgedetect_agent.incidents.rules import Rule, covered
+from edgedetect_agent.incidents.rules import Rule, as_evidence, covered
 from edgedetect_agent.keyed import Groups
 from edgedetect_shared.classes import CLASSES
 
@@ -26,16 +27,17 @@ _NEEDED[list(THRESHOLDS)], _WINDOW[list(THRESHOLDS)] = np.array(list(THRESHOLDS.
 class Tracker:
     """Each call returns news: an incident once when it is raised, and once more when it closes."""
 
-    def __init__(self, rules: Sequence[Rule] = (), last_id: int = 0) -> None:
+    def __init__(self, rules: Sequence[Rule] = ()) -> None:
         self.allowed = 0
-        self.rules = rules
-        self._last_id = last_id
+        self._rules = rules
+        self.raised = 0
+        self._reported = 0
         self._open: dict[int, Case] = {}
         self._backlog: Records = np.empty(0, dtype=EVIDENCE)
         self._strides = Strides(MAX_BACKLOG)
 
     def add(self, evidence: Records) -> list[Incident]:
-        allowed = covered(self.rules, evidence)
+        allowed = covered(self._rules, evidence)
         self.allowed += int(np.count_nonzero(allowed))
         news = []
         for piece, stride_ends in self._strides.cut(select(evidence, ~allowed)):
@@ -53,15 +55,33 @@ class Tracker:
     def flush(self) -> list[Incident]:
         return self._close(list(self._open))
 
-    def close(self, ids: set[int]) -> list[Incident]:
-        return self._close([key for key, case in self._open.items() if case.id in ids])
+    def set_rules(self, rules: Sequence[Rule]) -> list[Incident]:
+        """Closes what they cover, so that it is raised anew if they are withdrawn."""
+        self._rules = rules
+        self._backlog = select(self._backlog, ~covered(rules, self._backlog))
+        return self._close(
+            [key for key, case in self._open.items() if covered(rules, case.example)[0]]
+        )
 
-    def take_id(self) -> int:
-        self._last_id += 1
-        return self._last_id
+    def admit(self, incident: Incident) -> list[Incident]:
+        """An incident that was found whole elsewhere, unless a rule covers it."""
+        if covered(self._rules, as_evidence(incident))[0]:
+            self.allowed += 1
+            return []
+        incident.id = self._take_id()
+        return [incident, replace(incident, closed=True)]
 
-    def ongoing(self) -> list[Incident]:
-        return [case.incident() for case in self._open.values()]
+    def grown(self) -> list[Incident]:
+        """The open incidents that have had evidence since the last call."""
+        since, self._reported = (
+            self._reported,
+            max((c.last_clock for c in self._open.values()), default=0),
+        )
+        return [case.incident() for case in self._open.values() if case.last_clock > since]
+
+    def _take_id(self) -> int:
+        self.raised += 1
+        return self.raised
 
     def _weigh(self, piece: Records) -> list[Incident]:
         evidence = join([self._backlog, piece])
@@ -80,7 +100,7 @@ class Tracker:
         self._backlog = select(evidence, waiting)
         raised.sort(key=lambda case: case.raised)
         for case in raised:
-            case.id = self.take_id()
+            case.id = self._take_id()
         return [case.incident() for case in raised] + [case.incident(closed=True) for case in ended]
 
     def _pursue(self, evidence: Records, raised: list[Case], ended: list[Case]) -> int:

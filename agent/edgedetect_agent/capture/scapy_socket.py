@@ -1,0 +1,68 @@
+"""Live capture through scapy's own socket, for systems without the ring."""
+
+import select
+import socket
+import time
+
+import numpy as np
+from scapy.arch.linux import L2ListenSocket
+from scapy.config import conf
+from scapy.error import log_runtime
+
+from edgedetect_agent.arrays import SECOND
+from edgedetect_agent.capture.frames import PADDING, Frames
+from edgedetect_agent.capture.packet_socket import PacketSocket
+
+_KEPT_BYTES = 192
+_MAX_BATCH = 4096
+
+
+class ScapySocket(PacketSocket):
+    def __init__(self, interface: str, buffer_bytes: int, expression: str | None) -> None:
+        socket.if_nametoindex(interface)
+        conf.ifaces.reload()
+        # It would warn that it cannot dissect the link type, which nobody asks it to.
+        log_runtime.setLevel("ERROR")
+        self._scapy = L2ListenSocket(interface, promisc=True, nofilter=1)
+        self.socket = self._scapy.ins
+        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, buffer_bytes)
+        self.socket.setblocking(False)
+        self._hear_loopback_once()
+        if expression:
+            self._attach_filter(expression, interface)
+
+    def close(self) -> None:
+        # Promiscuous mode ends with the socket; scapy's own close fails on a vanished interface.
+        self._scapy.closed = True
+        super().close()
+
+    def collect(self, seconds: float) -> Frames | None:
+        deadline = time.monotonic() + seconds
+        heads: list[bytes] = []
+        lengths, stamps = [], []
+        while len(heads) < _MAX_BATCH:
+            try:
+                _, frame, stamp = self._scapy.recv_raw()
+            except OSError:  # nothing is waiting, or the link is down
+                self.emptied_at = time.monotonic()
+                if (left := deadline - self.emptied_at) <= 0:
+                    break
+                select.select([self.socket], [], [], left)
+                continue
+            if frame:
+                heads.append(frame[:_KEPT_BYTES])
+                lengths.append(len(frame))
+                stamps.append(stamp or time.time())
+            if seconds and time.monotonic() > deadline:
+                break
+        if not heads:
+            return None
+        captured = np.minimum(lengths, _KEPT_BYTES)
+        return Frames(
+            b"".join((*heads, PADDING)),
+            start=captured.cumsum() - captured,
+            captured=captured,
+            wire_length=np.array(lengths),
+            time=(np.array(stamps) * SECOND).astype(np.int64),
+            link_type=np.full(len(heads), self.link_type),
+        )

@@ -1,0 +1,123 @@
+"""The agent's settings. docs/configuration.md describes each."""
+
+import os
+from datetime import date, datetime
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+from msgspec.structs import replace
+
+from edgedetect_agent.addresses import Network
+from edgedetect_agent.baseline import PRIVATE_NETWORKS
+from edgedetect_agent.federation import FleetConfig
+from edgedetect_agent.incidents.rules import Rule
+from edgedetect_agent.labels.names import parse_category, parse_network
+from edgedetect_agent.labels.times import parse_time
+from edgedetect_shared.config import load_config
+
+SYSTEM_CONFIG = Path("/etc/edgedetect/agent.yaml")
+SYSTEM_STATE_DIR = Path("/var/lib/edgedetect-agent")
+# Each costs a few microseconds for every batch of flagged flows.
+MAX_ALLOW_ENTRIES = 1000
+
+
+class CaptureConfig(msgspec.Struct, frozen=True, kw_only=True):
+    interface: str | None = None
+    backend: Literal["ring", "scapy"] = "ring"
+    buffer_mb: Annotated[int, Meta(ge=1, le=1024)] = 16
+    filter: str | None = None
+    files: tuple[Path, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.interface and self.files:
+            raise ValueError("give an interface or files, not both")
+
+
+class Allow(msgspec.Struct, frozen=True, kw_only=True):
+    src: str | None = None
+    dest: str | None = None
+    port: Annotated[int, Meta(ge=0, le=65535)] | None = None
+    category: str | None = msgspec.field(default=None, name="class")
+    # YAML hands over a date, a time or text, as it is written.
+    until: object = None
+
+    def __post_init__(self) -> None:
+        if self.rule == Rule(until=self.rule.until):
+            raise ValueError(
+                "an entry needs src, dest, port or class, or it would allow everything"
+            )
+
+    @property
+    def rule(self) -> Rule:
+        until = self.until.isoformat() if isinstance(self.until, date | datetime) else self.until
+        return Rule(
+            src=parse_network(self.src or ""),
+            dest=parse_network(self.dest or ""),
+            dest_port=self.port,
+            category=self.category and parse_category(self.category),
+            until=None if until is None else parse_time(str(until), as_end=True),
+        )
+
+
+class HookConfig(msgspec.Struct, frozen=True, kw_only=True):
+    command: Annotated[tuple[str, ...], Meta(min_length=1)]
+    anomalies: bool = False
+    timeout_seconds: Annotated[float, Meta(gt=0, le=600)] = 10
+
+
+class EveConfig(msgspec.Struct, frozen=True, kw_only=True):
+    path: Path | None = None
+    max_mb: Annotated[float, Meta(gt=0, le=10_000)] = 10
+    keep: Annotated[int, Meta(ge=1, le=100)] = 4
+
+
+def default_state_dir() -> Path:
+    if given := os.environ.get("STATE_DIRECTORY"):
+        return Path(given.split(":")[0])
+    if os.geteuid() == 0:
+        return SYSTEM_STATE_DIR
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "edgedetect"
+
+
+class AgentConfig(msgspec.Struct, frozen=True, kw_only=True):
+    capture: CaptureConfig = CaptureConfig()
+    state_dir: Path = msgspec.field(default_factory=default_state_dir)
+    model: Path | None = None
+    local_networks: Annotated[tuple[str, ...], Meta(max_length=64)] | None = None
+    allow: Annotated[tuple[Allow, ...], Meta(max_length=MAX_ALLOW_ENTRIES)] = ()
+    eve: EveConfig = EveConfig()
+    hook: HookConfig | None = None
+    fleet: FleetConfig | None = None
+
+    def __post_init__(self) -> None:
+        _ = self.networks
+
+    @property
+    def networks(self) -> tuple[Network, ...]:
+        if self.local_networks is None:
+            return PRIVATE_NETWORKS
+        return tuple(filter(None, map(parse_network, self.local_networks)))
+
+    @property
+    def rules(self) -> list[Rule]:
+        return [entry.rule for entry in self.allow]
+
+
+def agent_config(
+    path: Path | None, state_dir: Path | None = None, interface: str | None = None
+) -> AgentConfig:
+    """The file's settings or the defaults, and over them those of the command line."""
+    config = load_config(path, AgentConfig) if path else AgentConfig()
+    capture = (
+        replace(config.capture, interface=interface, files=()) if interface else config.capture
+    )
+    return replace(config, capture=capture, state_dir=state_dir or config.state_dir)
+
+
+def installed_config(path: Path | None, state_dir: Path | None = None) -> AgentConfig:
+    """For commands about a running agent: with neither given, the installed service's."""
+    if path is None and state_dir is None and os.access(SYSTEM_CONFIG, os.R_OK):
+        path = SYSTEM_CONFIG
+    return agent_config(path, state_dir)

@@ -1,0 +1,220 @@
+"""The capture loop."""
+
+import fcntl
+import json
+import logging
+import os
+import shutil
+import socket
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from edgedetect_agent.arrays import Array, Records
+from edgedetect_agent.baseline import Baseline
+from edgedetect_agent.capture.clock import LiveClock
+from edgedetect_agent.capture.decoder import Decoder
+from edgedetect_agent.capture.files import check_readable
+from edgedetect_agent.capture.frames import Frames
+from edgedetect_agent.capture.live import LiveCapture, default_interface
+from edgedetect_agent.config import AgentConfig
+from edgedetect_agent.daemon.own_host import OwnHost
+from edgedetect_agent.daemon.recorder import Orders, Recorder, Report
+from edgedetect_agent.detector import Detector
+from edgedetect_agent.federation import FleetLink
+from edgedetect_agent.flows.export import FlowWriter
+from edgedetect_agent.flows.table import FlowTable
+from edgedetect_agent.incidents.tracker import Tracker
+from edgedetect_agent.labels.sampler import Sampler
+from edgedetect_agent.starter import load_detector_model
+from edgedetect_shared.errors import UserError
+from edgedetect_shared.service import Service
+
+# Batches this long keep light traffic cheap, and still let an alert out within two seconds.
+BATCH_SECONDS = 0.25
+STATUS_SECONDS, UPDATE_SECONDS, HABIT_SECONDS = 5, 30, 3600
+# A recorder that is this far behind is stuck, and the watchdog should end the daemon.
+STALLED_SECONDS = 300
+_NEARLY_FULL_BYTES = 1 << 20
+
+log = logging.getLogger(__name__)
+
+
+class Agent:
+    def __init__(self, config: AgentConfig, on_alert: Report, flows: Path | None = None) -> None:
+        self._config, self._on_alert, self._flows_path = config, on_alert, flows
+        self._allowed = config.rules
+        self._clock, self._own_host, self._sampler = LiveClock(), OwnHost(), Sampler()
+        self._decoder = Decoder(self._clock)
+        self._baseline = Baseline(config.networks)
+        self._live: LiveCapture | None = None
+        self._fleet = config.fleet and FleetLink(config.fleet, config.state_dir, config.model)
+        self._taken_up: tuple[Orders, object] | None = None
+        self._habits_restored = False
+        self._due: dict[Callable[[], None], float] = {}
+
+    def run(self) -> None:
+        self._service = Service()
+        with ExitStack() as stack:
+            self._start(stack)
+            self._service.ready()
+            if self._live:
+                self._watch(self._live)
+            else:
+                self._read_files()
+        dropped = self._live.dropped if self._live else 0
+        log.info(
+            f"Stopped. {self._decoder.summary()}; {dropped:,} dropped; "
+            f"{self._detector.table.evicted:,} flows ended early in a full table."
+        )
+
+    def status(self) -> dict[str, object]:
+        """Counts since the start. None names an address."""
+        table, recorder = self._detector.table, self._recorder
+        return {
+            "packets": self._decoder.frames,
+            "packets_dropped": self._live.dropped if self._live else 0,
+            "packets_skipped": self._decoder.skipped.total(),
+            "flows": table.flows,
+            "flows_open": len(table),
+            "flows_evicted": table.evicted,
+            "flows_allowed": self._detector.tracker.allowed,
+            "incidents": self._detector.tracker.raised,
+            "incidents_dropped": recorder.dropped["incidents"],
+            "samples_dropped": recorder.dropped["samples"],
+            "hook_failures": recorder.hook_failures,
+            "capturing": self._live is None or self._live.present,
+            "storing": recorder.trouble is None,
+            "blind": self._live is not None and self._own_host.is_blind,
+            "model": self._detector.model.digest.hex()[:12],
+        }
+
+    def _start(self, stack: ExitStack) -> None:
+        config, capture = self._config, self._config.capture
+        model, origin = load_detector_model(config.model), {"host": socket.gethostname()}
+        check_readable(capture.files)
+        if not capture.files:
+            origin["in_iface"] = interface = capture.interface or default_interface()
+            self._live = LiveCapture(interface, capture.backend, capture.buffer_mb, capture.filter)
+            stack.callback(self._live.close)
+        _lock(config.state_dir, stack)
+        self._recorder = recorder = Recorder(config, model, origin, self._on_alert, self._nudge)
+        recorder.start()
+        if self._fleet:
+            stack.callback(self._fleet.stop)
+        stack.callback(recorder.stop)
+        if recorder.trouble:
+            if shutil.disk_usage(config.state_dir).free > _NEARLY_FULL_BYTES:
+                raise UserError(recorder.trouble)
+            log.error(f"The disk is full. Detecting without storing. {recorder.trouble}")
+        path = self._flows_path
+        writer = path and FlowWriter(stack.enter_context(path.open("w", buffering=1)))
+        table = FlowTable(writer.write if writer else None)
+        self._detector = Detector(model, Tracker(), table, self._baseline, self._observe)
+        stack.callback(self._finish)
+        if self._fleet:
+            self._fleet.start()
+
+    def _watch(self, live: LiveCapture) -> None:
+        log.info(f"Watching {live.interface}. State is in {self._config.state_dir}.")
+        while not self._service.stopping:
+            self._housekeep()
+            if frames := live.collect(BATCH_SECONDS):
+                self._process(frames)
+            self._recorder.announce(self._detector.advance(self._clock.reach(live.emptied_at)))
+        for frames in live.drain():
+            self._process(frames)
+
+    def _process(self, frames: Frames) -> None:
+        self._recorder.announce(self._detector.add(self._decoder.decode(frames)))
+
+    def _read_files(self) -> None:
+        self._decoder = Decoder()
+        for path in self._config.capture.files:
+            for packets in self._decoder.read(path):
+                self._housekeep()
+                self._recorder.announce(self._detector.add(packets))
+                if self._service.stopping:
+                    return
+        self._finish()
+        log.info(f"Read {self._decoder.summary()}.")
+        while not self._service.stopping:
+            self._housekeep()
+            time.sleep(BATCH_SECONDS)
+
+    def _finish(self) -> None:
+        self._recorder.announce(self._detector.flush())
+        self._save_habits()
+        self._publish_status()
+
+    def _observe(self, snapshots: Records, rows: Array, kinds: Array) -> None:
+        self._own_host.watch(snapshots)
+        self._recorder.keep_samples(*self._sampler.choose(snapshots, rows, kinds))
+
+    def _housekeep(self) -> None:
+        recorder, now = self._recorder, time.monotonic()
+        if not recorder.is_alive or (self._fleet and not self._fleet.healthy()):
+            raise RuntimeError("a thread of the agent has died")
+        if now - recorder.heartbeat < STALLED_SECONDS:
+            self._service.progressed()
+        if recorder.known_habits is not None and not self._habits_restored:
+            self._baseline.restore(recorder.known_habits)
+            self._habits_restored = True
+        self._take_up_orders()
+        for task, seconds in (
+            (self._publish_status, STATUS_SECONDS),
+            (self._update_ongoing, UPDATE_SECONDS),
+            (self._save_habits, HABIT_SECONDS),
+        ):
+            if now >= self._due.setdefault(task, now + seconds / 5):
+                self._due[task] = now + seconds
+                task()
+
+    def _take_up_orders(self) -> None:
+        orders, endpoints = (
+            self._recorder.orders,
+            self._fleet.broker_endpoints() if self._fleet else [],
+        )
+        facts = endpoints, self._own_host.addresses
+        if self._taken_up is None or self._taken_up[0] is not orders or self._taken_up[1] != facts:
+            self._taken_up = orders, facts
+            self._detector.model = orders.model
+            rules = [*self._allowed, *orders.dismissals, *self._own_host.broker_rules(endpoints)]
+            self._recorder.announce(self._detector.tracker.set_rules(rules))
+
+    def _update_ongoing(self) -> None:
+        self._own_host.refresh()
+        self._recorder.update(self._detector.tracker.grown())
+
+    def _save_habits(self) -> None:
+        if self._habits_restored:
+            self._recorder.keep_habits(self._baseline.habits)
+
+    def _publish_status(self) -> None:
+        status = self.status()
+        self._service.status(f"{status['packets']} packets, {status['incidents']} incidents")
+        if self._fleet:
+            self._fleet.report_status(status)
+        # systemd's run-time folder is in memory, so this costs the SD card nothing.
+        if folder := os.environ.get("RUNTIME_DIRECTORY"):
+            with suppress(OSError):
+                draft = Path(folder, "status.new")
+                draft.write_text(json.dumps(status))
+                draft.replace(Path(folder, "status.json"))
+
+    def _nudge(self) -> None:
+        if self._fleet:
+            self._fleet.report_incident({})
+
+
+def _lock(state_dir: Path, stack: ExitStack) -> None:
+    state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder = os.open(state_dir, os.O_RDONLY)
+    stack.callback(os.close, folder)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise UserError(
+            f"Another agent is using {state_dir}. Stop it, or give this one its own --state-dir."
+        ) from None

@@ -1,0 +1,63 @@
+"""This node's own addresses: its own broker traffic is no incident, and others' shows it sees."""
+
+import socket
+import time
+from collections.abc import Iterable
+from ipaddress import ip_network
+
+import numpy as np
+import psutil
+
+from edgedetect_agent import addresses
+from edgedetect_agent.arrays import Records, select
+from edgedetect_agent.capture.packets import TCP
+from edgedetect_agent.incidents.rules import Rule
+
+# On a plain switch port a node hears broadcasts, but no connection between two other hosts.
+BLIND_AFTER_SECONDS = 3600
+BLIND_AT_START_SECONDS = 60
+
+
+class OwnHost:
+    def __init__(self) -> None:
+        self.addresses = own_addresses()
+        self._blind_at = time.monotonic() + BLIND_AT_START_SECONDS
+
+    def refresh(self) -> None:
+        self.addresses = own_addresses()
+
+    @property
+    def is_blind(self) -> bool:
+        return time.monotonic() > self._blind_at
+
+    def watch(self, snapshots: Records) -> None:
+        if self._blind_at - time.monotonic() < BLIND_AFTER_SECONDS - 10:
+            exchanges = (snapshots["bwd_packets"] > 0) | (snapshots["proto"] == TCP)
+            if between_others(select(snapshots, exchanges), self.addresses):
+                self._blind_at = time.monotonic() + BLIND_AFTER_SECONDS
+
+    def broker_rules(self, endpoints: Iterable[tuple[str, int]]) -> list[Rule]:
+        return [
+            Rule(src=own, dest=ip_network(host.partition("%")[0]), dest_port=port)
+            for host, port in endpoints
+            for own in self.addresses
+        ]
+
+
+def own_addresses() -> list[addresses.Network]:
+    return [
+        ip_network(entry.address.partition("%")[0])
+        for entries in psutil.net_if_addrs().values()
+        for entry in entries
+        if entry.family in (socket.AF_INET, socket.AF_INET6)
+    ]
+
+
+def between_others(records: Records, own: Iterable[addresses.Network]) -> int:
+    """How many of the packets or flows have this host at neither end."""
+    ours = np.zeros(len(records), dtype=bool)
+    for address in own:
+        ours |= addresses.within(records["src"], address) | addresses.within(
+            records["dest"], address
+        )
+    return int(np.count_nonzero(~ours))

@@ -1,0 +1,209 @@
+"""The thread that does all the daemon's reading and writing, so that detection never waits."""
+
+import logging
+import sqlite3
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from edgedetect_agent.arrays import Array, Records, join
+from edgedetect_agent.config import AgentConfig
+from edgedetect_agent.daemon.eve_log import EveLog
+from edgedetect_agent.daemon.hook import Hook
+from edgedetect_agent.incidents.eve import to_eve
+from edgedetect_agent.incidents.incident import Incident
+from edgedetect_agent.incidents.rules import Rule
+from edgedetect_agent.site import Site
+from edgedetect_shared.errors import UserError
+from edgedetect_shared.model import Model
+
+# What may wait for a full or slow disk, in about 10 MB. Past it, the drop is counted.
+MAX_INCIDENTS, MAX_SAMPLE_BATCHES = 4096, 2048
+# Rare writes spare the SD card. An incident or a label brings the samples forward.
+SAMPLE_SECONDS = 600
+POLL_SECONDS, RETRY_SECONDS = 0.25, 2
+
+log = logging.getLogger(__name__)
+Report = Callable[[Incident, dict[str, Any]], None]
+
+
+class Orders(NamedTuple):
+    """What the operator and the fleet have decided, for the capture loop to take up."""
+
+    model: Model
+    dismissals: Sequence[Rule] = ()
+
+
+class Recorder:
+    def __init__(
+        self,
+        config: AgentConfig,
+        model: Model,
+        origin: dict[str, str],
+        on_alert: Report,
+        on_stored: Callable[[], None],
+    ) -> None:
+        self.orders = Orders(model)
+        self.known_habits: Records | None = None
+        self.dropped: Counter[str] = Counter()
+        self.trouble: str | None = None
+        self.heartbeat = time.monotonic()
+        self._config, self._origin = config, origin
+        self._on_alert, self._on_stored = on_alert, on_stored
+        path = config.eve.path or config.state_dir / "eve.json"
+        self._eve = EveLog(path, int(config.eve.max_mb * 2**20), config.eve.keep)
+        self._hook = Hook(config.hook) if config.hook else None
+        self._site: Site | None = None
+        # The detector numbers incidents from 1 in each run; the site's own numbers go on from here.
+        self._id_base: int | None = None
+        self._revisions = -1, -1
+        self._news: deque[tuple[Incident, str | None]] = deque()
+        self._unsaved: dict[int, Incident] = {}
+        self._unlogged: deque[tuple[Incident, str]] = deque()
+        self._samples: deque[tuple[Records, Array]] = deque()
+        self._habits: Records | None = None
+        self._samples_due = self._retry_at = 0.0
+        self._wake, self._started, self._stopping = (threading.Event() for _ in range(3))
+        self._thread = threading.Thread(target=self._work, name="recorder", daemon=True)
+
+    def start(self) -> None:
+        """Returns once the site has been read, or found unusable: see `trouble`."""
+        self._thread.start()
+        self._started.wait()
+
+    def stop(self) -> None:
+        self._stopping.set()
+        self._wake.set()
+        self._thread.join(30)
+        if self._hook:
+            self._hook.stop()
+
+    @property
+    def is_alive(self) -> bool:
+        return self._thread.is_alive()
+
+    @property
+    def hook_failures(self) -> int:
+        return self._hook.failures if self._hook else 0
+
+    def announce(self, news: Sequence[Incident]) -> None:
+        """Incidents just raised or closed."""
+        self._enqueue([(each, "incident_end" if each.closed else "alert") for each in news])
+
+    def update(self, ongoing: Sequence[Incident]) -> None:
+        self._enqueue([(each, None) for each in ongoing])
+
+    def keep_samples(self, seen: Records, rows: Array) -> None:
+        if len(self._samples) >= MAX_SAMPLE_BATCHES:
+            self.dropped["samples"] += len(seen)
+        elif len(seen):
+            self._samples.append((seen, rows))
+
+    def keep_habits(self, habits: Records) -> None:
+        """Also brings the samples forward."""
+        self._habits = habits
+        self._wake.set()
+
+    def _enqueue(self, news: Sequence[tuple[Incident, str | None]]) -> None:
+        room = max(MAX_INCIDENTS - len(self._news), 0)
+        self._news.extend(news[:room])
+        self.dropped["incidents"] += len(news[room:])
+        if news:
+            self._wake.set()
+
+    def _work(self) -> None:
+        try:
+            self._attempt()
+        finally:
+            self._started.set()
+        while True:
+            self._wake.wait(POLL_SECONDS)
+            self._wake.clear()
+            last = self._stopping.is_set()
+            self._report()
+            if last or time.monotonic() >= self._retry_at:
+                self._attempt()
+            self.heartbeat = time.monotonic()
+            if last:
+                break
+        if self._site:
+            self._site.close()
+
+    def _report(self) -> None:
+        """Needs no disk, so people hear of an incident even when it cannot be stored."""
+        while self._news:
+            incident, event_type = self._news.popleft()
+            if max(len(self._unsaved), len(self._unlogged)) < MAX_INCIDENTS:
+                self._unsaved[incident.id] = incident
+                if event_type:
+                    self._unlogged.append((incident, event_type))
+            else:
+                self.dropped["incidents"] += 1
+            if event_type == "alert":
+                numbered = self._numbered(incident)
+                event = to_eve(numbered, **self._origin)
+                with suppress(OSError):  # Standard output may be a file on that same full disk.
+                    self._on_alert(numbered, event)
+                if self._hook:
+                    self._hook.send(event)
+
+    def _attempt(self) -> None:
+        try:
+            self._exchange(self._site or self._open())
+        except (OSError, sqlite3.DatabaseError, UserError) as error:
+            if self.trouble is None and self._started.is_set():
+                log.error(f"Detection goes on, but nothing is being stored. {error}")
+            self.trouble, self._retry_at = str(error), time.monotonic() + RETRY_SECONDS
+        else:
+            if self.trouble:
+                log.info("Storing again.")
+            self.trouble = None
+
+    def _open(self) -> Site:
+        self._eve.check()
+        site = Site(self._config.state_dir, self._config.model)
+        self._id_base, self.known_habits = site.incidents.last_id(), site.habits()
+        for incident in site.incidents.left_open():
+            self._unsaved[incident.id - self._id_base] = replace(
+                incident, id=incident.id - self._id_base
+            )
+        self._site = site
+        return site
+
+    def _exchange(self, site: Site) -> None:
+        revisions = site.labels_revision(), site.model_revision()
+        new_labels, new_model = (a != b for a, b in zip(revisions, self._revisions, strict=True))
+        if new_labels or new_model:
+            model = site.detecting_model() if new_model else self.orders.model
+            self.orders = Orders(model, [label.rule for label in site.labels.dismissals()])
+            self._revisions = revisions
+        urgent = new_labels or bool(self._unlogged) or self._habits is not None
+        if self._unsaved:
+            with site.writing():
+                for incident in self._unsaved.values():
+                    site.incidents.save(self._numbered(incident))
+            self._unsaved.clear()
+            self._on_stored()
+        while self._unlogged:
+            incident, event_type = self._unlogged[0]
+            self._eve.write(to_eve(self._numbered(incident), event_type, **self._origin))
+            self._unlogged.popleft()
+        crowded = len(self._samples) > MAX_SAMPLE_BATCHES // 2
+        if self._samples and (urgent or crowded or time.monotonic() >= self._samples_due):
+            seen, rows = zip(*(self._samples[n] for n in range(len(self._samples))), strict=True)
+            site.add_samples(join(seen), np.concatenate(rows), is_news=new_labels)
+            for _ in seen:
+                self._samples.popleft()
+            self._samples_due = time.monotonic() + SAMPLE_SECONDS
+        if (habits := self._habits) is not None:
+            site.save_habits(habits)
+            self._habits = None if self._habits is habits else self._habits
+
+    def _numbered(self, incident: Incident) -> Incident:
+        return replace(incident, id=0 if self._id_base is None else self._id_base + incident.id)

@@ -1,0 +1,1 @@
+"""What the operator says of traffic, and the samples that it labels."""

@@ -1,0 +1,15 @@
+"""Captures with a label file, as rows to train on or to score."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from edgedetect_agent.arrays import Array
+from edgedetect_agent.capture.decoder import Decoder
+from edgedetect_agent.detector import feature_rows
+from edgedetect_agent.labels.label import Label, assign, classes_of, sightings
+
+
+def labelled_rows(capture: Path, labels: Sequence[Label]) -> Iterator[tuple[Array, Array]]:
+    """Feature rows and their classes, which are UNLABELLED where no label covers the flow."""
+    for snapshots, rows in feature_rows(Decoder().read(capture)):
+        yield rows, classes_of(labels, assign(labels, sightings(snapshots)))

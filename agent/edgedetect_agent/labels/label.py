@@ -1,0 +1,93 @@
+"""A label, and which flows it covers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from edgedetect_agent import addresses
+from edgedetect_agent.addresses import ADDRESS, Network
+from edgedetect_agent.arrays import SECOND, Array, Indices, Records
+from edgedetect_agent.incidents.rules import Rule
+from edgedetect_agent.keyed import Groups, hashed
+from edgedetect_shared.classes import BENIGN, CLASSES
+
+UNLABELLED = -1
+# People and tools write whole seconds, so a label reaches this far beyond either end.
+SLACK = SECOND
+
+# What a label is matched against. `kind` is what the model took the flow for.
+SIGHTING = np.dtype(
+    [
+        ("start_time", "i8"),
+        ("end_time", "i8"),
+        ("src", ADDRESS),
+        ("dest", ADDRESS),
+        ("dest_port", "u2"),
+        ("kind", "u1"),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Label:
+    """Flows from `src` to `dest` between two times are of `category`. None leaves any open.
+
+    With `flagged_as`, only those that the model took for that category.
+    """
+
+    category: str
+    src: Network | None = None
+    dest: Network | None = None
+    dest_port: int | None = None
+    start: int | None = None
+    end: int | None = None
+    flagged_as: str | None = None
+
+    @property
+    def rule(self) -> Rule:
+        return Rule(self.src, self.dest, dest_port=self.dest_port, category=self.flagged_as)
+
+    @property
+    def is_blanket(self) -> bool:
+        """A clean period: it speaks of no host, so any label that does outranks it."""
+        return self.category == CLASSES[BENIGN] and self.src is None and self.dest is None
+
+
+def sightings(snapshots: Records) -> Records:
+    result = np.zeros(len(snapshots), dtype=SIGHTING)
+    for name in (SIGHTING.names or ())[:-1]:
+        result[name] = snapshots[name]
+    return result
+
+
+def assign(labels: Sequence[Label], seen: Records) -> Indices:
+    """For each sighting the index of its label, or UNLABELLED. Later labels outrank earlier."""
+    chosen = np.full(len(seen), UNLABELLED, dtype=np.intp)
+    by_host = {side: _rows_by_host(seen[side]) for side in ("src", "dest")}
+    everything, nothing = np.arange(len(seen)), np.empty(0, dtype=np.intp)
+    for index, label in sorted(enumerate(labels), key=lambda each: not each[1].is_blanket):
+        rows = everything
+        for side, network in (("src", label.src), ("dest", label.dest)):
+            if network is not None and network.num_addresses == 1:
+                own = by_host[side].get(addresses.to_number(network.network_address), nothing)
+                rows = min(rows, own, key=len)
+        if label.start is not None:
+            rows = rows[seen["end_time"][rows] >= label.start - SLACK]
+        if label.end is not None:
+            rows = rows[seen["start_time"][rows] <= label.end + SLACK]
+        if len(rows):
+            chosen[rows[label.rule.covers(seen.take(rows))]] = index
+    return chosen
+
+
+def classes_of(labels: Sequence[Label], chosen: Indices) -> Array:
+    """The class index for each result of `assign`, or UNLABELLED."""
+    classes: Array = np.array([*(CLASSES.index(each.category) for each in labels), UNLABELLED])
+    return classes.take(chosen)
+
+
+def _rows_by_host(hosts: Array) -> dict[int, Indices]:
+    groups = Groups(hashed(hosts))
+    numbers = addresses.numbers(hosts[groups.order[groups.first]])
+    return dict(zip(numbers, np.split(groups.order, groups.first[1:]), strict=False))

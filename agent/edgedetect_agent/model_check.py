@@ -1,0 +1,55 @@
+"""A node's own check of a model, before it detects with it."""
+
+import numpy as np
+
+from edgedetect_agent.arrays import Array, Records
+from edgedetect_agent.incidents.evidence import FLOOD, attack_kinds
+from edgedetect_agent.incidents.rules import KINDS
+from edgedetect_agent.keyed import hashed
+from edgedetect_agent.labels.samples import Samples
+from edgedetect_agent.starter import check_rows
+from edgedetect_shared.classes import BENIGN, CLASSES
+from edgedetect_shared.model import Model
+
+MAX_RECALL_LOSS = 0.02
+# Unlabelled traffic may hold the very attack that the model has just learned, so it may accuse one
+# host more there. A host counts as accused when this many of its samples are flagged.
+NEW_SUSPECTS_ALLOWED, SAMPLES_TO_ACCUSE = 1, 3
+CHECKED_SAMPLES = 20_000
+
+
+def objection(candidate: Model, starter: Model, current: Model, samples: Samples) -> str | None:
+    """Why not to detect with the candidate, in words that name no address; or None."""
+    shape = candidate.feature_set, candidate.columns, candidate.classes
+    if shape != (starter.feature_set, starter.columns, starter.classes):
+        return f"it is for the feature set {candidate.feature_set!r}, not {starter.feature_set!r}"
+
+    rows, classes = check_rows()
+    kinds = np.array([KINDS[name] for name in CLASSES])[classes]
+    gain = (_kinds(candidate, rows) == kinds).astype(int) - (_kinds(starter, rows) == kinds)
+    for index in np.unique(classes[classes != BENIGN]):
+        if (loss := -gain[classes == index].mean()) >= MAX_RECALL_LOSS:
+            return f"it loses {loss * 100:.0f} points of recall on {CLASSES[index]}"
+
+    _, rows, classes = samples.labelled()
+    benign = rows[classes == BENIGN]
+    new, old = (np.count_nonzero(_kinds(model, benign) != BENIGN) for model in (candidate, current))
+    if new > old:
+        return f"it flags {new:,} samples that are labelled benign here, up from {old:,}"
+
+    seen, rows, _ = samples.unlabelled(CHECKED_SAMPLES)
+    suspects = _accused(candidate, seen, rows) - _accused(current, seen, rows)
+    if len(suspects) > NEW_SUSPECTS_ALLOWED:
+        return f"it would accuse {len(suspects):,} more hosts in this node's stored traffic"
+    return None
+
+
+def _kinds(model: Model, rows: Array) -> Array:
+    return attack_kinds(model.probabilities(rows))
+
+
+def _accused(model: Model, seen: Records, rows: Array) -> set[int]:
+    kinds = _kinds(model, rows)
+    hosts = hashed(np.where((kinds == FLOOD)[:, None], seen["dest"], seen["src"]))
+    hosts, counts = np.unique(hosts[kinds != BENIGN], return_counts=True)
+    return set(hosts[counts >= SAMPLES_TO_ACCUSE].tolist())

@@ -1,0 +1,29 @@
+"""What the commands about a node's stored state share."""
+
+import functools
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import click
+
+
+def with_site(function: Callable[..., None]) -> Callable[..., None]:
+    """Adds the options that find the state, and passes the open site as the first argument."""
+
+    @click.option(
+        "--config",
+        type=click.Path(path_type=Path),
+        help="The agent's config.  [default: the installed one]",
+    )
+    @click.option("--state-dir", type=click.Path(path_type=Path), help="The agent's state folder.")
+    @functools.wraps(function)
+    def run(config: Path | None, state_dir: Path | None, **arguments: Any) -> None:
+        from edgedetect_agent.config import installed_config
+        from edgedetect_agent.site import open_existing
+
+        with closing(open_existing(installed_config(config, state_dir).state_dir)) as site:
+            function(site, **arguments)
+
+    return run

@@ -1,0 +1,42 @@
+import json
+from itertools import islice
+from typing import TYPE_CHECKING
+
+import click
+
+from edgedetect.commands._site import with_site
+
+if TYPE_CHECKING:
+    from edgedetect_agent.site import Site
+
+
+@click.command()
+@click.option("-n", "--limit", default=50, show_default=True, type=click.IntRange(1, 10**9))
+@click.option("--class", "category", help="Only this class.")
+@click.option("--address", help="Only those with this address or network at either end.")
+@click.option("--last", metavar="SPAN", help="Only those active in the last 30min, 12h, 7d...")
+@click.option("--unlabelled", is_flag=True, help="Only those that have no verdict yet.")
+@click.option("--json", "as_json", is_flag=True, help="Print one EVE line for each incident.")
+@with_site
+def command(
+    site: "Site",
+    limit: int,
+    category: str | None,
+    address: str | None,
+    last: str | None,
+    unlabelled: bool,
+    as_json: bool,
+) -> None:
+    """List this node's latest incidents, oldest first."""
+    from edgedetect_agent.incidents.eve import stored_to_eve, to_line
+    from edgedetect_agent.incidents.search import matcher
+
+    matches = matcher(category, address, last, unlabelled)
+    found = list(islice(filter(matches, site.incidents.newest_first()), limit))
+    for stored in reversed(found):
+        notes = [stored.verdict, None if stored.incident.closed else "open"]
+        line = f"#{stored.incident.id} {to_line(stored.incident)}"
+        line += "".join(f" [{note}]" for note in notes if note)
+        click.echo(json.dumps(stored_to_eve(stored)) if as_json else line)
+    if not found:
+        click.echo("No incidents.", err=True)

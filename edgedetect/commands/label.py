@@ -1,0 +1,109 @@
+import getpass
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from edgedetect.commands._site import with_site
+from edgedetect_shared.errors import UserError, as_user_error
+
+if TYPE_CHECKING:
+    from edgedetect_agent.site import Site
+
+INCIDENTS = click.argument("incidents", nargs=-1, required=True, type=click.IntRange(min=1))
+
+
+@click.group()
+def command() -> None:
+    """Tell this node what its traffic was. It works while the agent runs."""
+
+
+@command.command()
+@INCIDENTS
+@with_site
+def confirm(site: "Site", incidents: tuple[int, ...]) -> None:
+    """The incidents were what they say."""
+    _judge(site, incidents, "confirm")
+
+
+@command.command()
+@INCIDENTS
+@with_site
+def dismiss(site: "Site", incidents: tuple[int, ...]) -> None:
+    """False alarms. That source, target and class raise no more incidents here."""
+    _judge(site, incidents, "dismiss")
+
+
+@command.command()
+@INCIDENTS
+@click.argument("category", metavar="CLASS")
+@with_site
+def reclassify(site: "Site", incidents: tuple[int, ...], category: str) -> None:
+    """The incidents were attacks of another class."""
+    from edgedetect_agent.labels.names import parse_class
+
+    with as_user_error():
+        verdict = parse_class(category)
+    _judge(site, incidents, verdict)
+
+
+@command.command()
+@click.option("--from", "start", metavar="TIME", help="Such as '2026-03-31 14:00', in local time.")
+@click.option("--to", "end", metavar="TIME", help="[default: now]")
+@click.option("--last", metavar="SPAN", help="Instead of --from: 30min, 12h, 7d...")
+@with_site
+def clean(site: "Site", start: str | None, end: str | None, last: str | None) -> None:
+    """Nothing in a period was an attack, except what other labels name."""
+    from edgedetect_agent.labels.label import Label
+    from edgedetect_agent.labels.times import parse_period
+
+    with as_user_error():
+        since, until = parse_period(start, end, last)
+    _show(site, site.add_labels([Label("Benign", start=since, end=until)], "clean", _author()))
+
+
+@command.command("import")
+@click.argument("file", type=click.Path(path_type=Path))
+@with_site
+def import_(site: "Site", file: Path) -> None:
+    """Labels from a CSV of start, end, src_ip, dest_ip and class, or a Suricata EVE log."""
+    from edgedetect_agent.labels.files import read_labels
+
+    if not (labels := read_labels(file)):
+        raise UserError(f"{file} holds no label, so nothing was imported.")
+    _show(site, site.add_labels(labels, f"import {click.format_filename(file.name)}", _author()))
+
+
+@command.command()
+@click.argument("number", type=click.IntRange(min=1))
+@with_site
+def undo(site: "Site", number: int) -> None:
+    """Withdraw a label, by its number in `label log`."""
+    site.undo(number)
+    _show(site, number)
+
+
+@command.command()
+@with_site
+def log(site: "Site") -> None:
+    """List every label given here, also those undone."""
+    _show(site)
+
+
+def _judge(site: "Site", incidents: tuple[int, ...], verdict: str) -> None:
+    for number in incidents:
+        site.incidents.get(number)
+    _show(site, *(site.label_incident(number, verdict, _author()) for number in incidents))
+
+
+def _show(site: "Site", *numbers: int) -> None:
+    from edgedetect_agent.labels.text import describe
+
+    for entry in site.labels.entries(site.samples.counts()):
+        if not numbers or entry.number in numbers:
+            click.echo(describe(entry))
+
+
+def _author() -> str:
+    return os.environ.get("SUDO_USER") or getpass.getuser()
