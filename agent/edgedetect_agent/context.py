@@ -1,92 +1,216 @@
-"""What the hosts of each flow have been doing lately."""
+"""Host context: what a flow's client and server have lately been doing, in bounded memory.
+
+Every count fades by a factor of e over the seconds in its name. A share is a ratio of two counts
+that fade alike, so it reads the same after ten flows as after ten thousand.
+"""
 
 import numpy as np
 
-from edgedetect_agent.arrays import Array, Records
-from edgedetect_agent.decay import NEVER, FadingSums, LastSeen, novelty
-from edgedetect_agent.flows.record import is_refused, is_unanswered
+from edgedetect_agent.arrays import Array, Mask, Records, select
+from edgedetect_agent.decay import NEVER, LastSeen, Tally, novelty
 from edgedetect_agent.keyed import Keys, hashed
+from edgedetect_agent.roles import Outcomes
 
-SHORT, LONG = 5.0, 120.0
-# Keys of one kind. A full context takes about 15 MB.
-CAPACITY = 16_384
+Columns = dict[str, Array]
+
+# Together about 10 MB when full. A site of a few hundred hosts fills none within an hour.
+MAX_KEYS = 8_192
+MAX_CONTACTS = 32_768
+# A target that was last tried this long ago counts as mostly new again.
+FAMILIAR_SECONDS = 3_600
+# Sweeps walk a network, while peers and servers lie all over: 1,024 addresses count as one place.
+NEARBY_BITS = 10
+# Passwords and paths of different lengths change a request by up to about this many bytes.
+SLIGHT_BYTES = 24
+# Nearly all the services that a scan looks for lie below this port, and ephemeral ports above.
+LAST_SERVICE_PORT = 10_000
+DNS_PORT = 53
 
 
-class Tally:
-    """Named fading sums by key. The last one decides which keys outlast a flood."""
+def _share(part: Array, whole: Array) -> Array:
+    # In percent, since the encoder's log scale is too flat below 1. Faded remnants count as none.
+    share: Array = 100 * part / (whole + 0.05)
+    return share
 
-    def __init__(self, **seconds: float) -> None:
-        self._names = list(seconds)
-        self._sums = FadingSums(list(seconds.values()), CAPACITY)
 
-    def add(self, keys: Keys, clock: Array, **amounts: Array) -> dict[str, Array]:
-        sums = self._sums.add(keys, clock, np.column_stack([amounts[n] for n in self._names]))
-        return dict(zip(self._names, sums.T, strict=True))
-
-    def evict(self) -> None:
-        self._sums.evict()
+def _gaps(seen: LastSeen, keys: Keys, clock: Array, chosen: Mask) -> Array:
+    """Seconds since each chosen row's key was last chosen, and 0 for the other rows."""
+    gaps = np.zeros(len(keys))
+    gaps[chosen] = seen.gaps(keys[chosen], clock[chosen])
+    return gaps
 
 
 class HostContext:
     """Feed it snapshots in order, and call `evict` after every `decay.STRIDE` of them."""
 
     def __init__(self) -> None:
-        self._pair_seen, self._service_seen, self._rhythm = (LastSeen(CAPACITY) for _ in range(3))
-        self._source = Tally(hosts_now=SHORT, hosts=LONG, failed=LONG, dns=LONG, flows=LONG)
-        self._pair = Tally(ports_now=SHORT, ports=LONG, refused=LONG, failed=LONG, flows=LONG)
-        self._service = Tally(now=SHORT, alike=LONG, regular=LONG, held=LONG, flows=LONG)
-        self._sweep = Tally(hosts_now=SHORT, failed=LONG, hosts=LONG, flows=LONG)
-        self._target = Tally(
-            now=SHORT, sources=SHORT, packets=SHORT, failed=LONG, held=LONG, flows=LONG
-        )
+        self._clients, self._servers = Tally(MAX_KEYS), Tally(MAX_KEYS)
+        self._pairs, self._sweeps, self._services = (Tally(MAX_KEYS) for _ in range(3))
+        self._contacts = LastSeen(MAX_CONTACTS)
+        self._visitors, self._places = LastSeen(MAX_KEYS), LastSeen(MAX_KEYS)
+        self._likeness = LastSeen(MAX_KEYS, values=3)
 
-    def observe(self, flows: Records) -> dict[str, Array]:
-        clock, src, dest = flows["clock"], hashed(flows["src"]), hashed(flows["dest"])
-        port = flows["proto"].astype(np.uint32) << 16 | flows["dest_port"]
-        pair, sweep, service = hashed(src, dest), hashed(src, port), hashed(src, dest, port)
-        new = (flows["look"] == 0).astype(float)
-        refused = new * is_refused(flows)
-        failed = refused + new * is_unanswered(flows)
-        held = (flows["look"] >= 2) & (flows["fin_packets"] + flows["rst_packets"] == 0)
-
-        pair_gap, service_gap = (
-            self._pair_seen.gaps(pair, clock),
-            self._service_seen.gaps(service, clock),
-        )
-        size = flows["fwd_bytes"]
-        gap, size_before = self._rhythm.exchange(hashed(service, flows["look"]), clock, size)
-        alike = new * (gap < NEVER) * (abs(size - size_before) <= 0.1 * size)
-        hosts_now, hosts = novelty(pair_gap, SHORT), novelty(pair_gap, LONG)
-        ports_now, ports = novelty(service_gap, SHORT), novelty(service_gap, LONG)
-        groups = {
-            "source": self._source.add(
-                src, clock, hosts_now=hosts_now, hosts=hosts, failed=failed,
-                dns=flows["dns_failures"] > 0, flows=new,
-            ),
-            "pair": self._pair.add(
-                pair, clock, ports_now=ports_now, ports=ports, refused=refused, failed=failed,
-                flows=new,
-            ),
-            "service": self._service.add(
-                service, clock, now=new, alike=alike, regular=new * (gap < LONG), held=held, flows=new
-            ),
-            "sweep": self._sweep.add(
-                sweep, clock, hosts_now=ports_now, failed=failed, hosts=ports, flows=new
-            ),
-            "target": self._target.add(
-                dest, clock, now=new, sources=hosts_now, packets=flows["recent_packets"],
-                failed=failed, held=held, flows=new,
-            ),
-        }  # fmt: skip
-        columns = {"service_gap": np.minimum(gap, 3600)}
-        for scope, sums in groups.items():
-            for name, values in sums.items():
-                is_share = name in ("failed", "refused", "alike", "regular")
-                columns[f"{scope}_{name}"] = (
-                    100 * values / (sums["flows"] + 1) if is_share else values
-                )
-        return columns
+    def columns(self, flows: Records, outcomes: Outcomes) -> Columns:
+        """The context of each snapshot, itself included."""
+        columns = self._of_client(flows, outcomes)
+        # A forged source is seen once. Kept out of the other tables, it cannot flush them.
+        returning = columns.pop("snapshots") > 1.01
+        known = select(flows, returning)
+        for name, values in self._of_targets(known, Outcomes(known)).items():
+            columns[name] = np.zeros(len(flows))
+            columns[name][returning] = values
+        visit_gaps = np.where(returning, columns.pop("visit_gap"), NEVER)
+        return columns | self._of_server(flows, outcomes, visit_gaps)
 
     def evict(self) -> None:
         for memory in vars(self).values():
             memory.evict()
+
+    def _of_client(self, flows: Records, outcomes: Outcomes) -> Columns:
+        asked = outcomes.new & ~outcomes.unsolicited & ~outcomes.to_group
+        lookups = asked & (flows["dest_port"] == DNS_PORT)
+        sums = self._clients.add(
+            hashed(flows["src"]),
+            flows["clock"],
+            flows=(asked, 60),
+            failed=(asked & outcomes.failed, 60),
+            lookups=(lookups, 60),
+            bad_lookups=(lookups & (flows["dns_failures"] > 0), 60),
+            snapshots=(np.ones(len(flows)), FAMILIAR_SECONDS),
+        )
+        return {
+            "client_failed_share": _share(sums["failed"], sums["flows"]),
+            "client_lookup_share": _share(sums["lookups"], sums["flows"]),
+            "client_bad_lookups_60s": sums["bad_lookups"],
+            "client_bad_lookup_share": _share(sums["bad_lookups"], sums["lookups"]),
+            "snapshots": sums["snapshots"],
+        }
+
+    def _of_targets(self, flows: Records, outcomes: Outcomes) -> Columns:
+        clock, port = flows["clock"], flows["dest_port"]
+        # Answers, such as a scanned host's errors, are tallied apart from its own questions.
+        client = hashed(flows["src"], flows["proto"] << 1 | outcomes.unsolicited)
+        pair, sweep = hashed(client, flows["dest"]), hashed(client, port)
+        service = hashed(pair, port)
+        gaps = _gaps(self._contacts, service, clock, outcomes.new)
+        return {
+            **self._across_ports(flows, outcomes, pair, gaps),
+            **self._across_hosts(flows, outcomes, sweep, gaps),
+            **self._of_service(flows, outcomes, service, gaps),
+            "contact_gap": np.minimum(gaps, FAMILIAR_SECONDS),
+            "visit_gap": _gaps(self._visitors, pair, clock, outcomes.new),
+        }
+
+    def _across_ports(self, flows: Records, outcomes: Outcomes, pair: Keys, gaps: Array) -> Columns:
+        """One client and one server: is it trying port after port?"""
+        ports, strange = novelty(gaps, 20), novelty(gaps, FAMILIAR_SECONDS) * outcomes.failed
+        sums = self._pairs.add(
+            pair,
+            flows["clock"],
+            flows=(outcomes.new, 20),
+            ports=(ports, 20),
+            failed=(ports * outcomes.failed, 20),
+            low=(strange * (flows["dest_port"] <= LAST_SERVICE_PORT), 900),
+            strange=(strange, 900),
+            snapshots=(np.ones(len(flows)), 900),
+        )
+        return {
+            "pair_flows_20s": sums["flows"],
+            "pair_ports_20s": sums["ports"],
+            "pair_failed_port_share": _share(sums["failed"], sums["ports"]),
+            "pair_failed_low_ports_900s": sums["low"],
+            "pair_failed_ports_900s": sums["strange"],
+        }
+
+    def _across_hosts(
+        self, flows: Records, outcomes: Outcomes, sweep: Keys, gaps: Array
+    ) -> Columns:
+        """One client and one port: is it trying host after host?"""
+        clock, strange = flows["clock"], novelty(gaps, FAMILIAR_SECONDS)
+        # In IPv6 the subnet's number takes the place of the bits above the host's.
+        high, low = flows["dest"].T
+        place = hashed(sweep, high >> 2, (low >> NEARBY_BITS) * (high == 0))
+        nearby = _gaps(self._places, place, clock, outcomes.new) < 300
+        sums = self._sweeps.add(
+            sweep,
+            clock,
+            hosts=(novelty(gaps, 20), 20),
+            lately_failed=(strange * outcomes.failed, 20),
+            nearby=(strange * nearby, 900),
+            failed=(strange * outcomes.failed, 900),
+            strange=(strange, 900),
+        )
+        return {
+            "sweep_hosts_20s": sums["hosts"],
+            "sweep_failed_hosts_20s": sums["lately_failed"],
+            "sweep_failed_hosts_900s": sums["failed"],
+            "sweep_hosts_900s": sums["strange"],
+            "sweep_failed_share": _share(sums["failed"], sums["strange"]),
+            "sweep_nearby_share": _share(sums["nearby"], sums["strange"]),
+        }
+
+    def _of_service(
+        self, flows: Records, outcomes: Outcomes, service: Keys, gaps: Array
+    ) -> Columns:
+        """One client and one service: how often, how alike, and how many are held open?"""
+        new, sent, received = outcomes.new, flows["fwd_bytes"], flows["bwd_bytes"]
+        # A flow is compared with the last one that had got as far.
+        stage = np.where(outcomes.closed, -1, flows["look"].astype(np.int64))
+        now = np.column_stack([sent, received, gaps]).astype(np.float32)
+        since, before = self._likeness.exchange(hashed(service, stage), flows["clock"], now)
+        request_change, answer_change, gap_change = abs(now - before).T
+        compared = (since < FAMILIAR_SECONDS) & (sent > 0)
+        held = outcomes.tcp & outcomes.established & ~outcomes.closed
+        sums = self._services.add(
+            service,
+            flows["clock"],
+            burst=(new, 2),
+            lately=(new, 30),
+            failed=(new & outcomes.failed, 30),
+            held=(new & held, 30),
+            starved=(new & held & (received == 0), 30),
+            trickling=(held & ~new & (flows["recent_bytes"] < 1_500), 30),
+            compared=(compared, 600),
+            same=(compared & (request_change == 0), 600),
+            near=(compared & (request_change > 0) & (request_change <= SLIGHT_BYTES), 600),
+            same_answer=(compared & (answer_change <= SLIGHT_BYTES + 0.02 * received), 600),
+            regular=(new & (gap_change < 0.2 * gaps) & (gaps < FAMILIAR_SECONDS), 600),
+            flows=(new, 600),
+        )
+        return {
+            "service_flows_2s": sums["burst"],
+            "service_flows_30s": sums["lately"],
+            "service_flows_600s": sums["flows"],
+            "service_failed_share": _share(sums["failed"], sums["lately"]),
+            "service_held_30s": sums["held"],
+            "service_starved_30s": sums["starved"],
+            "service_trickling_30s": sums["trickling"],
+            "service_same_request_share": _share(sums["same"], sums["compared"]),
+            "service_near_request_share": _share(sums["near"], sums["compared"]),
+            "service_same_answer_share": _share(sums["same_answer"], sums["compared"]),
+            "service_regular_share": _share(sums["regular"], sums["flows"]),
+        }
+
+    def _of_server(self, flows: Records, outcomes: Outcomes, visit_gaps: Array) -> Columns:
+        """Everyone who sends to one host: how many, and how much of it leads nowhere?"""
+        new, one_way = outcomes.new, flows["bwd_packets"] == 0
+        futile = (flows["bwd_bytes"] == 0) & ~(outcomes.established & (flows["fwd_bytes"] > 0))
+        visitors = novelty(visit_gaps, 10) * new
+        sums = self._servers.add(
+            hashed(flows["dest"], outcomes.tcp),
+            flows["clock"],
+            clients=(visitors, 10),
+            futile_clients=(visitors * futile, 10),
+            futile=(new & futile, 10),
+            packets=(flows["recent_packets"] * one_way, 10),
+            bytes=(flows["recent_bytes"] * one_way, 10),
+            flows=(new, 10),
+        )
+        return {
+            "server_flows_10s": sums["flows"],
+            "server_clients_10s": sums["clients"],
+            "server_futile_clients_10s": sums["futile_clients"],
+            "server_futile_share": _share(sums["futile"], sums["flows"]),
+            "server_unanswered_packets_10s": sums["packets"],
+            "server_unanswered_bytes_10s": sums["bytes"],
+        }

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edgedetect_agent.arrays import SECOND, Array
+from edgedetect_agent.arrays import SECOND, Array, Indices, Mask
 from edgedetect_agent.keyed import Groups, KeyedTable, Keys
 
 STRIDE = 4096
@@ -16,26 +16,32 @@ NEVER = 1e12
 
 
 class LastSeen:
-    """When each key last came by, and with what value. Forgets the longest unseen first."""
+    """When each key last came by, and with what values. Forgets the longest unseen first."""
 
-    def __init__(self, capacity: int) -> None:
+    def __init__(self, capacity: int, values: int = 0) -> None:
         self._capacity = capacity
-        self._table = KeyedTable([("clock", "i8"), ("value", "f4")], capacity + STRIDE)
+        self._table = KeyedTable([("clock", "i8"), ("values", "f4", (values,))], capacity + STRIDE)
 
     def gaps(self, keys: Keys, clock: Array) -> Array:
         """Seconds since each event's key was last seen, or NEVER."""
-        return self.exchange(keys, clock, np.zeros(len(keys)))[0]
+        return self._visit(Groups(keys), clock)[0]
 
     def exchange(self, keys: Keys, clock: Array, values: Array) -> tuple[Array, Array]:
-        """The gaps, and the value that each key came with the last time, or 0."""
-        groups, rows = Groups(keys), self._table.rows
+        """The gaps, and the row of values that each key came with the last time, or zeros."""
+        groups, stored = Groups(keys), self._table.rows["values"]
+        gaps, slots, known = self._visit(groups, clock)
+        values = values.take(groups.order, axis=0)
+        earlier = groups.previous(values, stored[slots] * known[:, None])
+        stored[slots] = values[groups.last]
+        return gaps, groups.restore(earlier)
+
+    def _visit(self, groups: Groups, clock: Array) -> tuple[Array, Indices, Mask]:
         slots, known = self._table.claim(groups.keys)
-        clock, values = clock.take(groups.order), values.astype(np.float32).take(groups.order)
-        gaps = (clock - groups.previous(clock, rows["clock"][slots])) / SECOND
+        clock, stored = clock.take(groups.order), self._table.rows["clock"]
+        gaps = (clock - groups.previous(clock, stored[slots])) / SECOND
         gaps[groups.first[~known]] = NEVER
-        earlier = groups.previous(values, np.where(known, rows["value"][slots], 0))
-        rows["clock"][slots], rows["value"][slots] = clock[groups.last], values[groups.last]
-        return groups.restore(gaps), groups.restore(earlier)
+        stored[slots] = clock[groups.last]
+        return groups.restore(gaps), slots, known
 
     def evict(self) -> None:
         if len(self._table) > self._capacity:
@@ -87,6 +93,25 @@ class FadingSums:
     def _fading(self, elapsed: Array) -> Array:
         factors: Array = np.exp(np.multiply.outer(elapsed, -1 / SECOND / self._periods))
         return factors.take(self._period_of, axis=1)
+
+
+class Tally:
+    """Fading sums by name. The last one decides which keys outlast a flood."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._sums: FadingSums | None = None
+
+    def add(self, keys: Keys, clock: Array, **amounts: tuple[Array, float]) -> dict[str, Array]:
+        """Each amount comes with the seconds over which it fades, the same in every call."""
+        values, seconds = zip(*amounts.values(), strict=True)
+        self._sums = self._sums or FadingSums(seconds, self._capacity)
+        sums = self._sums.add(keys, clock, np.array(values, dtype=np.float64).T)
+        return dict(zip(amounts, sums.T, strict=True))
+
+    def evict(self) -> None:
+        if self._sums:
+            self._sums.evict()
 
 
 def novelty(gaps: Array, seconds: float) -> Array:

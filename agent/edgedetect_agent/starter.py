@@ -2,6 +2,9 @@
 
 from pathlib import Path
 
+import numpy as np
+
+from edgedetect_agent.arrays import Array
 from edgedetect_agent.features import COLUMNS, FEATURE_SET
 from edgedetect_shared.classes import CLASSES
 from edgedetect_shared.errors import UserError
@@ -9,6 +12,8 @@ from edgedetect_shared.model import Model, load_model
 
 FOLDER = Path(__file__).with_name("shipped")
 MODEL_PATH = FOLDER / "starter.model"
+REHEARSAL_PATH = FOLDER / "rehearsal.npz"
+CHECK_PATH = FOLDER / "check.npz"
 
 
 def load_detector_model(path: Path | None = None) -> Model:
@@ -20,3 +25,18 @@ def load_detector_model(path: Path | None = None) -> Model:
             f"{FEATURE_SET!r}. Train it again with this release."
         )
     return model
+
+
+def rehearsal() -> tuple[Array, Array]:
+    """Generated rows and their labels, on which every site trains so as not to forget attacks."""
+    return _samples(REHEARSAL_PATH)
+
+
+def check_rows() -> tuple[Array, Array]:
+    """Generated rows and labels that no model trains on, to compare models' recall by class."""
+    return _samples(CHECK_PATH)
+
+
+def _samples(path: Path) -> tuple[Array, Array]:
+    with np.load(path) as stored:
+        return np.ascontiguousarray(stored["columns"].T), stored["labels"].astype(np.intp)

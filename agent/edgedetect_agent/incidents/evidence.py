@@ -21,13 +21,13 @@ class Threshold(NamedTuple):
 # A flood is one kind, filed under its victim: the number of sources decides its class later.
 FLOOD = DOS
 THRESHOLDS = {
-    FLOOD: Threshold(50, 60 * SECOND),
-    PORT_SCAN: Threshold(10, 600 * SECOND),
-    BRUTE_FORCE: Threshold(8, 600 * SECOND),
+    FLOOD: Threshold(20, 60 * SECOND),
+    PORT_SCAN: Threshold(3, 600 * SECOND),
+    BRUTE_FORCE: Threshold(4, 600 * SECOND),
     WEB_ATTACK: Threshold(20, 600 * SECOND),
     BOT: Threshold(20, 3600 * SECOND),
 }
-MIN_CONFIDENCE = 0.8
+MIN_CONFIDENCE = 0.9
 # A flood may be a single flow, so its packets count as well.
 _FLOOD_PACKETS_A_UNIT = 20
 
@@ -53,17 +53,26 @@ EVIDENCE = np.dtype(
 )
 
 
-def find_evidence(flows: Records, probabilities: Array) -> Records:
-    """A record for each snapshot that the model takes for an attack."""
-    confidence = 1 - probabilities[:, BENIGN]
-    rows = np.flatnonzero(confidence >= MIN_CONFIDENCE)
-    flows, scores = flows.take(rows), probabilities[rows]
+def attack_kinds(probabilities: Array) -> Array:
+    """For each row the kind of attack that the model is sure of, or BENIGN."""
+    rows = np.flatnonzero(1 - probabilities[:, BENIGN] >= MIN_CONFIDENCE)
+    scores = probabilities[rows]
     scores[:, FLOOD] += scores[:, DDOS]
     scores[:, [BENIGN, DDOS]] = 0
+    kinds = np.full(len(probabilities), BENIGN, dtype=np.uint8)
+    kinds[rows] = scores.argmax(axis=1)
+    return kinds
+
+
+def find_evidence(flows: Records, probabilities: Array) -> Records:
+    """A record for each snapshot that the model takes for an attack."""
+    confidence, kinds = 1 - probabilities[:, BENIGN], attack_kinds(probabilities)
+    rows = np.flatnonzero(kinds != BENIGN)
+    flows = flows.take(rows)
     evidence = np.zeros(len(rows), dtype=EVIDENCE)
     for name in _COPIED + _COPIED_SMALL:
         evidence[name] = flows[name]
-    evidence["kind"] = kind = scores.argmax(axis=1)
+    evidence["kind"] = kind = kinds[rows]
     flood = kind == FLOOD
     evidence["subject"] = hashed(np.where(flood[:, None], flows["dest"], flows["src"]), kind)
     evidence["weight"] = 1 + flood * (flows["recent_packets"] // _FLOOD_PACKETS_A_UNIT)

@@ -149,6 +149,7 @@ def probe(
     flags: int | None = None,
     retries: Retries = _NO_RETRIES,
     resets: bool = True,
+    answer_flags: int | None = None,
 ) -> None:
     """One packet a flow, which is answered, refused or met with silence.
 
@@ -172,7 +173,8 @@ def probe(
         flows.emit(scene, time + rtt, answered & resets, flags=RST, seq=seq + 1)
         return
     answers = (sizes if flows.proto == ICMP else scene.draw(answer, count))[answered]
-    send(scene, back[answered], reply[answered], answers, _ANSWERING_FLAGS.get(flows.proto, 0))
+    answer_flags = answer_flags or _ANSWERING_FLAGS.get(flows.proto, 0)
+    send(scene, back[answered], reply[answered], answers, answer_flags)
     if flows.proto not in (ARP, ICMP):
         back.emit(scene, reply, refused, proto=UNREACHABLE, flags=flows.proto, ack=flows.server)
 

@@ -51,6 +51,8 @@ def _tcp_flood(scene: Scene, sources: Array, time: Array, flags: int) -> None:
     count, victim = len(time), scene.host()
     port = scene.port(*WEB_PORTS, 22, 53)
     sport = scene.pick([None, None, scene.high_ports(count), scene.port()])
+    if len(sources) == 1 and flags != SYN:
+        sport = None  # A single flow of these would be one side of any download.
     # One source that sprays ports is a scan by any measure.
     sprays = len(sources) > 1 and scene.chance(0.15)
     ports = scene.high_ports(count) if sprays else port

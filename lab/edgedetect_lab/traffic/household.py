@@ -4,6 +4,7 @@ import numpy as np
 
 from edgedetect_lab.traffic.exchanges import (
     Close,
+    Ends,
     Retries,
     Turn,
     converse,
@@ -15,7 +16,16 @@ from edgedetect_lab.traffic.exchanges import (
     stream,
     tls,
 )
-from edgedetect_lab.traffic.packets import ARP, ESP, ICMP, TCP, TIME_EXCEEDED, UDP, Array
+from edgedetect_lab.traffic.packets import (
+    ARP,
+    ESP,
+    ICMP,
+    NO_SUCH_NAME,
+    TCP,
+    TIME_EXCEEDED,
+    UDP,
+    Array,
+)
 from edgedetect_lab.traffic.scene import Scene
 
 
@@ -23,8 +33,23 @@ def look_up(scene: Scene, client: Array, resolver: Array, time: Array) -> None:
     """DNS questions, often one for each IP version."""
     time = np.repeat(time, scene.pick([1, 2, 2, 3]))
     flows = ends(scene, len(time), client, resolver, 53, UDP)
-    answered = scene.some(len(time), 0.98)
-    probe(scene, flows, time, answered=answered, size=(26, 70), answer=(45, 400))
+    ask_names(scene, flows, time)
+
+
+def ask_names(scene: Scene, flows: Ends, time: Array) -> None:
+    """Some names are blocked or mistyped, or tried first under a search domain."""
+    missing = scene.some(len(time), scene.between(0.005, 0.5))
+    for code, chosen in ((0, ~missing), (NO_SUCH_NAME, missing)):
+        answered = scene.some(int(chosen.sum()), 0.97)
+        probe(
+            scene,
+            flows[chosen],
+            time[chosen],
+            answered=answered,
+            size=(26, 85),
+            answer=(45, scene.between(150, 1_200)),
+            answer_flags=code,
+        )
 
 
 def browse(scene: Scene, client: Array, pages: int, seconds: float) -> None:

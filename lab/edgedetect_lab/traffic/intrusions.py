@@ -14,7 +14,7 @@ from edgedetect_lab.traffic.exchanges import (
     tls,
 )
 from edgedetect_lab.traffic.floods import WEB_PORTS
-from edgedetect_lab.traffic.packets import UDP
+from edgedetect_lab.traffic.packets import NO_SUCH_NAME, UDP
 from edgedetect_lab.traffic.scene import Scene
 from edgedetect_shared.classes import BOT, BRUTE_FORCE, WEB_ATTACK
 
@@ -151,8 +151,17 @@ def bot_check_in(scene: Scene) -> None:
         converse(scene, flows[alive], time[alive], [report], scene.pick([None, Close.CLIENT]))
 
 
+def bot_heartbeat(scene: Scene) -> None:
+    """One family's check-in, alike on every device that it infects: a few bytes every 2 s."""
+    bot, controller, count = scene.local(), scene.remote(), scene.count(60, 120)
+    flows = ends(scene, count, bot, controller, 48_101)
+    time = np.cumsum(scene.draw((1.9, 2.1), count))
+    with scene.attack(BOT, bot, controller):
+        converse(scene, flows, time, [Turn(4, 2)], Close.CLIENT)
+
+
 def bot_lookups(scene: Scene) -> None:
-    """Hundreds of generated names, none of which leads to a connection."""
+    """Hundreds of generated names, none of which exists."""
     bot, count = scene.local(), scene.count(200, 3_000)
     resolvers = scene.pick([scene.subnet(1), scene.remote(), scene.remote(2)])
     flows = ends(scene, count, bot, scene.among(resolvers, count), 53, UDP)
@@ -160,10 +169,18 @@ def bot_lookups(scene: Scene) -> None:
     answer = ask + scene.pick([0, scene.count(50, 80), scene.count(50, 80)])
     time = scene.times(count, scene.between(1, 100))
     with scene.attack(BOT, bot, resolvers):
-        probe(scene, flows, time, answered=scene.some(count, 0.98), size=ask, answer=answer)
+        probe(
+            scene,
+            flows,
+            time,
+            answered=scene.some(count, 0.98),
+            size=ask,
+            answer=answer,
+            answer_flags=NO_SUCH_NAME,
+        )
 
 
 SCENARIOS = (
     *(ssh_guessing, text_login_guessing, telnet_guessing, service_guessing, http_guessing),
-    *(web_probing, bot_spreading, bot_check_in, bot_lookups),
+    *(web_probing, bot_spreading, bot_check_in, bot_heartbeat, bot_lookups),
 )

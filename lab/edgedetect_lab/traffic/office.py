@@ -13,7 +13,7 @@ from edgedetect_lab.traffic.exchanges import (
     probe,
     tls,
 )
-from edgedetect_lab.traffic.household import browse
+from edgedetect_lab.traffic.household import ask_names, browse
 from edgedetect_lab.traffic.intrusions import ssh_opening
 from edgedetect_lab.traffic.packets import ICMP, TCP, UDP, Array
 from edgedetect_lab.traffic.scans import SERVICE_PORTS
@@ -37,13 +37,12 @@ def resolve(scene: Scene, resolver: Array, clients: Array, time: Array) -> None:
     """A resolver answers its clients, and asks a forwarder or the name servers what it lacks."""
     count = len(time)
     asked = ends(scene, count, scene.among(clients, count), resolver, 53, UDP)
-    probe(scene, asked, time, answered=scene.some(count, 0.99), size=(26, 70), answer=(45, 400))
+    ask_names(scene, asked, time)
     time = time[scene.some(count, scene.random.uniform(0.2, 0.9))] + 0.0002
     count = len(time)
     upstream = scene.remote(scene.pick([1, 2, 4, scene.count(50, 2_000), 1_000]))
     asking = ends(scene, count, resolver, scene.among(upstream, count), 53, UDP)
-    answered = scene.some(count, scene.random.uniform(0.88, 1))
-    probe(scene, asking, time, answered=answered, size=(30, 85), answer=(50, 1_200))
+    ask_names(scene, asking, time)
 
 
 def resolver(scene: Scene) -> None:

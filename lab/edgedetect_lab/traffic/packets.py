@@ -15,6 +15,7 @@ UNREACHABLE, TIME_EXCEEDED, ARP = 253, 254, 255
 FIN, SYN, RST, PSH, ACK, URG = 1, 2, 4, 8, 16, 32
 ECHO_REPLY, ECHO_REQUEST, TIMESTAMP_REQUEST = 0, 8, 13
 ARP_REQUEST, ARP_REPLY = 1, 2
+DNS_PORT, NO_SUCH_NAME = 53, 3
 MORE_FRAGMENTS, FRAGMENT_OFFSET = 0x2000, 0x1FFF
 
 # A host is an IPv4 address as a number. With this bit set it is that host's IPv6 twin.
@@ -29,12 +30,13 @@ PACKET = np.dtype(
         ("sport", "u2"),  # ICMP echo: the identifier
         ("dport", "u2"),
         ("proto", "u1"),
-        ("flags", "u1"),  # TCP flags, ICMP type, ARP operation, or the protocol an error quotes
+        ("flags", "u1"),  # TCP flags, ICMP type, ARP operation, DNS code, or a quoted protocol
         ("payload", "u2"),
         ("fragment", "u2"),  # as in the IPv4 header
         ("seq", "u4"),  # its low half is also the IP identification
         ("ack", "u4"),  # ICMP error: the host that the quoted packet was meant for
         ("label", "u1"),  # an index into CLASSES
+        ("hostile", "?"),  # sent by an attacker rather than in answer to one
     ]
 )
 

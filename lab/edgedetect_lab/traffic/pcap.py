@@ -9,6 +9,7 @@ from edgedetect_lab.traffic.packets import (
     ARP,
     ARP_REQUEST,
     BROADCAST,
+    DNS_PORT,
     ECHO_REPLY,
     FRAGMENT_OFFSET,
     ICMP,
@@ -139,7 +140,7 @@ def _transport(packets: Array, ipv6: bool) -> tuple[Array, Array, Array]:
         if (chosen := kind & first).any():
             header = build(packets.compress(chosen), ipv6)
             headers[chosen, : header.shape[1]] = header
-            size[chosen] += header.shape[1]
+            size[chosen] += 8 if build is _udp else header.shape[1]
     return headers, size, np.where(error | (proto == ICMP), _ICMPV6 if ipv6 else ICMP, proto)
 
 
@@ -151,8 +152,11 @@ def _tcp(packets: Array, _ipv6: bool) -> Array:
 
 
 def _udp(packets: Array, _ipv6: bool) -> Array:
+    """With the first four bytes of payload, where a DNS answer has its flags."""
     ports = (2, packets["sport"]), (2, packets["dport"])
-    return _fields(len(packets), *ports, (2, packets["payload"] + 8), (2, 0))
+    answer = (packets["sport"] == DNS_PORT) & (packets["payload"] >= 12)
+    dns = (2, 0), (2, answer * (0x8180 | packets["flags"].astype(np.uint16)))
+    return _fields(len(packets), *ports, (2, packets["payload"] + 8), (2, 0), *dns)
 
 
 def _echo(packets: Array, ipv6: bool) -> Array:

@@ -139,6 +139,8 @@ class Scene:
         first, self._label = len(self._parts), label
         yield
         self._label = BENIGN
+        for part in self._parts[first:]:
+            part["hostile"] = np.isin(part["src"], attacker.astype(np.uint64))
         times = np.concatenate([part["time"] for part in self._parts[first:]])
         parties = _only(attacker), _only(victim)
         span = float(times.min()), float(times.max())

@@ -1,0 +1,71 @@
+"""Real captures, as a manifest lists them."""
+
+import csv
+from dataclasses import dataclass
+from functools import cached_property
+from ipaddress import ip_network
+from pathlib import Path
+
+import numpy as np
+
+from edgedetect_agent.addresses import within
+from edgedetect_agent.arrays import Array, Records
+from edgedetect_agent.roles import Outcomes
+from edgedetect_lab.starter.observe import Observed, observe, read_packets
+from edgedetect_lab.starter.plays import WARM_UP
+from edgedetect_lab.starter.samples import Samples, choose
+from edgedetect_shared.classes import BENIGN, CLASSES, DDOS, DOS
+from edgedetect_shared.errors import UserError
+
+_COLUMNS = ("file", "label", "attacker", "victim", "source_repo")
+
+
+@dataclass(frozen=True, eq=False)
+class Capture:
+    """`attacker` is None in a flood from many sources, which names its `victim` instead."""
+
+    path: Path
+    label: int
+    attacker: str | None
+    victim: str | None
+    source: str
+
+    @cached_property
+    def packets(self) -> Records:
+        return read_packets(self.path)
+
+    @cached_property
+    def seen(self) -> Observed:
+        return observe(self.packets)
+
+    def labels(self) -> Array:
+        flows = self.seen.snapshots
+        if self.attacker:
+            hostile = within(flows["src"], ip_network(self.attacker)) & ~Outcomes(flows).to_group
+            return np.where(hostile, DOS if self.label == DDOS else self.label, BENIGN)
+        if self.victim:
+            return np.where(within(flows["dest"], ip_network(self.victim)), self.label, BENIGN)
+        return np.full(len(flows), BENIGN)
+
+    def samples(self) -> Samples:
+        warm_up = WARM_UP.get(CLASSES[self.label], 0)
+        return choose(self.seen, self.labels(), warm_up, self.source, np.random.default_rng(0))
+
+
+def read_manifest(path: Path) -> list[Capture]:
+    """The labelled captures that a CSV lists, with paths from its own folder."""
+    with path.open(newline="") as file:
+        reader = csv.DictReader(file)
+        if missing := [name for name in _COLUMNS if name not in (reader.fieldnames or ())]:
+            raise UserError(f"{path} lacks the columns {', '.join(missing)}. Name a manifest.")
+        return [
+            Capture(
+                path.parent / row["file"],
+                CLASSES.index(row["label"]),
+                None if row["attacker"] in ("", "any") else row["attacker"],
+                row["victim"] or None,
+                row["source_repo"],
+            )
+            for row in reader
+            if row["label"]
+        ]

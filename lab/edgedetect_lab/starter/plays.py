@@ -1,0 +1,73 @@
+"""Generated training captures: a scenario amid others, on shared hosts, through a faulty sensor."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from edgedetect_agent.arrays import Array
+from edgedetect_lab import traffic
+from edgedetect_lab.starter.observe import Observed, decoded, observe
+from edgedetect_lab.starter.samples import Samples, choose
+from edgedetect_lab.traffic import Traffic
+from edgedetect_lab.traffic.packets import ARP, IPV6, is_group
+from edgedetect_shared.classes import BENIGN, CLASSES
+
+# How many flows an attack needs before it differs from its look-alikes.
+WARM_UP = {"DoS": 100, "DDoS": 60, "PortScan": 9, "BruteForce": 5, "WebAttack": 80, "Bot": 60}
+_OWN_WARM_UP = {
+    **dict.fromkeys(("slow-headers", "slow-body", "slow-read"), 30),
+    "arp-sweep": 30,
+    "host-sweep": 12,
+    "http-flood": 200,
+    "http-guessing": 60,
+    "service-guessing": 10,
+}
+_MOST_BACKGROUND_PACKETS = 4_000
+
+
+def play(name: str, seed: int) -> Traffic:
+    """The scenario, often with benign traffic of its own client or server around it."""
+    random = np.random.default_rng([seed, *name.encode()])
+    main = traffic.generate(name, seed)
+    parts = [main]
+    for _ in range(random.choice([0, 0, 1, 1, 2])):
+        other = str(random.choice(traffic.BENIGN_SCENARIOS))
+        ipv6 = bool(main.packets["src"][0] & IPV6)
+        extra = traffic.generate(other, int(random.integers(2**32, 2**33)), ipv6=ipv6)
+        extra = extra.keeping(slice(_MOST_BACKGROUND_PACKETS))
+        lead = random.uniform(0, extra.end - extra.start)
+        side = "src" if random.random() < 0.6 else "dst"
+        parts.append(_sharing_host(extra.starting_at(main.start - lead), main, side))
+    return traffic.degrade(traffic.mix(*parts), int(random.integers(2**32)))
+
+
+def _sharing_host(extra: Traffic, main: Traffic, side: str) -> Traffic:
+    """Let the main scenario's first client, or server, play that part in the extra one too."""
+    old, new = extra.packets[side][:1], main.packets[side][:1]
+    if (old ^ new) & IPV6 or is_group(old) or is_group(new) or main.packets["proto"][0] == ARP:
+        return extra
+    packets = extra.packets.copy()
+    for column in ("src", "dst"):
+        packets[column][packets[column] == old] = new
+    return replace(extra, packets=packets)
+
+
+def labelled(capture: Traffic) -> tuple[Observed, Array]:
+    """A flow has an attack's class if it belongs to it and its client is the attacker."""
+    packets = decoded(capture)
+    if len(packets) != len(capture):
+        raise ValueError("the decoder dropped generated packets")
+    seen = observe(packets)
+    index = seen.snapshots["id"] - 1
+    first, turned = capture.packets.take(index), packets["src"][index] != seen.snapshots["src"]
+    return seen, np.where(first["hostile"] != turned.any(axis=1), first["label"], BENIGN)
+
+
+def play_samples(name: str, seeds: Iterable[int]) -> Samples:
+    parts = []
+    for seed in seeds:
+        seen, labels = labelled(play(name, seed))
+        warm_up = _OWN_WARM_UP.get(name, WARM_UP.get(CLASSES[labels.max(initial=0)], 0))
+        parts.append(choose(seen, labels, warm_up, name, np.random.default_rng(seed)))
+    return Samples.joined(parts)

@@ -1,0 +1,40 @@
+"""Writes the starter model, and the generated samples that go with it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from edgedetect_agent import starter
+from edgedetect_agent.features import GRID
+from edgedetect_lab.starter import recipe
+from edgedetect_lab.starter.captures import Capture
+from edgedetect_lab.starter.samples import Samples
+from edgedetect_shared.classes import BENIGN, CLASSES
+
+REHEARSAL_ROWS = 8_000
+# With this many, two points of a class's recall are ten rows.
+CHECK_ROWS_PER_CLASS = 500
+CHECK_PLAYS, CHECK_FIRST_SEED = 15, 100_000
+# Sign, exponent and five bits: within 3% of each value, and a third of the size once compressed.
+_KEPT_BITS = 0xFFFC0000
+
+
+def ship(captures: Sequence[Capture], folder: Path = starter.FOLDER) -> None:
+    generated = recipe.generated_samples()
+    folder.mkdir(parents=True, exist_ok=True)
+    recipe.fit(generated, recipe.real_samples(captures)).save(folder / starter.MODEL_PATH.name)
+    _save(folder / starter.REHEARSAL_PATH.name, generated.drawn(REHEARSAL_ROWS))
+    fresh = recipe.generated_samples(CHECK_PLAYS, CHECK_FIRST_SEED)
+    check = [
+        fresh[fresh.labels == label].drawn(CHECK_ROWS_PER_CLASS * (4 if label == BENIGN else 1))
+        for label in range(len(CLASSES))
+    ]
+    _save(folder / starter.CHECK_PATH.name, Samples.joined(check))
+
+
+def _save(path: Path, samples: Samples) -> None:
+    lowest, highest = np.array([(edges[0], edges[-1]) for edges in GRID.values()], np.float32).T
+    columns = np.ascontiguousarray(samples.rows.clip(lowest, highest).T)
+    columns.view(np.uint32)[:] &= _KEPT_BITS
+    np.savez_compressed(path, columns=columns, labels=samples.labels.astype(np.uint8))
