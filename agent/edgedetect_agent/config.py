@@ -3,7 +3,7 @@
 import os
 from datetime import date, datetime
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
@@ -41,7 +41,7 @@ class Allow(msgspec.Struct, frozen=True, kw_only=True):
     port: Annotated[int, Meta(ge=0, le=65535)] | None = None
     category: str | None = msgspec.field(default=None, name="class")
     # YAML hands over a date, a time or text, as it is written.
-    until: object = None
+    until: Any = None
 
     def __post_init__(self) -> None:
         if self.rule == Rule(until=self.rule.until):

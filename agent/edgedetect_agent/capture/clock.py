@@ -13,10 +13,12 @@ from edgedetect_agent.arrays import SECOND, Array
 MAX_REORDERING = 2 * SECOND
 # Nothing is remembered across so long a silence, and the cap keeps wild stamps from overflowing.
 MAX_SILENCE = 7 * 86_400 * SECOND
+# No recording pauses for ten years, but a board without a battery starts its clock decades early.
+MAX_LEAP = 3650 * 86_400 * SECOND
 
 
 class FileClock:
-    """Starts at 0 and follows the stamps, except that a step back takes no time."""
+    """Starts at 0 and follows the stamps, except that setting the clock takes no time."""
 
     def __init__(self) -> None:
         self._stamp: int | None = None
@@ -25,7 +27,7 @@ class FileClock:
 
     def steady(self, stamps: Array) -> Array:
         steps = np.diff(stamps, prepend=stamps[0] if self._stamp is None else self._stamp)
-        steps[steps < -MAX_REORDERING] = 0
+        steps[(steps < -MAX_REORDERING) | (steps > MAX_LEAP)] = 0
         elapsed = self._elapsed + steps.clip(max=MAX_SILENCE).cumsum()
         clock: Array = np.maximum.accumulate(elapsed).clip(min=self._latest)
         self._stamp, self._elapsed, self._latest = int(stamps[-1]), elapsed[-1], clock[-1]

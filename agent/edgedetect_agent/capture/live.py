@@ -40,6 +40,9 @@ class LiveCapture:
         self.interface = interface
         self.dropped = 0
         self._backend, self._buffer_bytes, self._expression = backend, buffer_mb << 20, expression
+        names = [name for _, name in socket.if_nameindex()]
+        if interface not in names:
+            raise UserError(f"There is no interface {interface}. Choose from {', '.join(names)}.")
         try:
             self._socket: PacketSocket | None = self._open()
         except PermissionError as error:
@@ -48,11 +51,8 @@ class LiveCapture:
                 "CAP_NET_RAW, as the systemd unit does."
             ) from error
         except OSError as error:
-            names = [name for _, name in socket.if_nameindex()]
             raise UserError(
                 f"Cannot capture on {interface}: {error.strerror}. Try `capture.backend: scapy`."
-                if interface in names
-                else f"There is no interface {interface}. Choose from {', '.join(names)}."
             ) from error
 
     @property

@@ -16,7 +16,7 @@ _SECTION, _INTERFACE, _OBSOLETE_PACKET, _SIMPLE_PACKET, _PACKET = 0x0A0D0D0A, 1,
 _LEAST_BYTES = {_SECTION: 28, _INTERFACE: 20, _OBSOLETE_PACKET: 32, _SIMPLE_PACKET: 16, _PACKET: 32}
 _BYTE_ORDERS = {b"\x4d\x3c\x2b\x1a": "<", b"\x1a\x2b\x3c\x4d": ">"}
 _RESOLUTION_OPTION, _OFFSET_OPTION = 9, 14
-# The year 2242. Later stamps are damage, and would overflow dates.
+# The year 2242. Later stamps are damage, and wrap round rather than overflow a date.
 _MAX_SECONDS = 2**33
 
 
@@ -112,7 +112,7 @@ class PcapngParser:
 
 def _microseconds(stamps: Array, interface: _Interface) -> Array:
     whole, fraction = np.divmod(stamps, np.uint64(interface.units_a_second))
-    seconds = (whole + float(interface.offset_seconds)).clip(0, _MAX_SECONDS).astype(np.int64)
+    seconds = (whole.astype(np.int64) + interface.offset_seconds) % _MAX_SECONDS
     part = fraction.astype(np.float64) * SECOND / interface.units_a_second
     time: Array = seconds * SECOND + part.astype(np.int64)
     return time

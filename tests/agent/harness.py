@@ -1,0 +1,126 @@
+"""A running agent, and two test hosts joined by one wire with no route out."""
+
+import json
+import os
+import queue
+import re
+import secrets
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+from tests.conftest import unavailable
+
+SENSOR, SENDER = "10.77.0.1", "10.77.0.2"
+PATIENCE = 60
+
+
+def wait_for(condition, seconds=PATIENCE):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return result
+
+
+class RunningAgent:
+    def __init__(self, *arguments, prefix=(), env=None):
+        command = [*prefix, sys.executable, "-m", "edgedetect", "agent", "--json", *arguments]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        self.process = subprocess.Popen(map(str, command), env=os.environ | (env or {}), **pipes)
+        self.alerts, self.log = queue.Queue(), []
+        self._readers = [threading.Thread(target=read) for read in (self._alerts, self._log)]
+        for reader in self._readers:
+            reader.start()
+
+    def _alerts(self):
+        for line in self.process.stdout:
+            self.alerts.put(json.loads(line) | {"heard": time.time()})
+
+    def _log(self):
+        for line in self.process.stderr:
+            self.log.append(line)
+
+    def wait_to_say(self, text, times=1):
+        wait_for(lambda: self.said.count(text) >= times or self.process.poll() is not None)
+        assert self.said.count(text) >= times, self.said
+
+    @property
+    def said(self):
+        return "".join(self.log)
+
+    def alert(self):
+        return self.alerts.get(timeout=PATIENCE)
+
+    def stop(self):
+        """Returns the packets that it processed, and those that the kernel dropped."""
+        self.process.send_signal(signal.SIGTERM)
+        status = self.process.wait(PATIENCE)
+        for reader in self._readers:
+            reader.join()
+        assert status == 0, self.said
+        counts = re.search(r"Stopped. ([\d,]+) packets.*; ([\d,]+) dropped", self.said)
+        return [int(count.replace(",", "")) for count in counts.groups()]
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+
+class Wire:
+    def __init__(self):
+        if os.geteuid() or not shutil.which("ip"):
+            unavailable("needs root and iproute2, to make network namespaces")
+        self.sensor, self.sender = (f"edgedetect-{secrets.token_hex(4)}" for _ in range(2))
+        self._server = None
+        for name in (self.sensor, self.sender):
+            subprocess.run(["ip", "netns", "add", name], check=True)
+            # Without IPv6 and ARP, nothing crosses the wire but what a test sends.
+            switch = "/proc/sys/net/ipv6/conf/default/disable_ipv6"
+            subprocess.run([*self.inside(name), "sh", "-c", f"echo 1 > {switch}"], check=False)
+
+    def inside(self, name):
+        return ["ip", "netns", "exec", name]
+
+    def ip(self, name, command):
+        arguments = ["ip", "-n", name, *command.split()]
+        return subprocess.run(arguments, check=True, capture_output=True, text=True).stdout
+
+    def connect(self):
+        self.ip(self.sensor, f"link add wire type veth peer name wire netns {self.sender}")
+        for name, own in ((self.sensor, 1), (self.sender, 2)):
+            self.ip(name, f"link set wire address 02:00:00:00:00:0{own} up")
+            self.ip(name, f"address add 10.77.0.{own}/24 dev wire")
+        self.introduce()
+
+    def introduce(self):
+        for name, other in ((self.sensor, 2), (self.sender, 1)):
+            self.ip(name, f"neigh replace 10.77.0.{other} lladdr 02:00:00:00:00:0{other} dev wire")
+
+    def serve(self):
+        self._server = subprocess.Popen(self._host(self.sensor, "serve"), stdout=subprocess.PIPE)
+        assert self._server.stdout.readline() == b"ready\n"
+
+    def send(self, *arguments):
+        """Returns when the first packet left."""
+        command = self._host(self.sender, *arguments)
+        return float(subprocess.check_output(command, timeout=PATIENCE).split()[0])
+
+    def crossed(self):
+        counters = json.loads(self.ip(self.sensor, "-j -s link show wire"))[0]["stats64"]
+        return counters["rx"]["packets"] + counters["tx"]["packets"]
+
+    def close(self):
+        if self._server:
+            self._server.kill()
+            self._server.wait()
+        for name in (self.sensor, self.sender):
+            subprocess.run(["ip", "netns", "delete", name], check=True)
+
+    def _host(self, name, *arguments):
+        script = Path(__file__).with_name("traffic_host.py")
+        return [*self.inside(name), sys.executable, str(script), *map(str, arguments)]

@@ -1,0 +1,77 @@
+import json
+import sys
+
+import pytest
+
+from edgedetect_agent.config import agent_config
+from edgedetect_agent.daemon.own_host import OwnHost
+from edgedetect_lab.traffic import generate, write_pcap
+from edgedetect_shared.errors import UserError
+from tests.agent.harness import wait_for
+from tests.incidents.verdicts import flagged, track
+
+
+@pytest.fixture(scope="module")
+def scan_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("captures") / "scan.pcap"
+    write_pcap(path, traffic := generate("syn-scan", 1))
+    return {"files": [str(path)]}, traffic.attacks[0].attacker
+
+
+@pytest.mark.slow
+def test_incident_numbers_go_on_after_a_kill(start_agent, scan_file, cli, tmp_path):
+    capture, attacker = scan_file
+    listing = "incidents", "--json", "--state-dir", tmp_path / "state"
+    for run in (1, 2):
+        agent = start_agent(capture=capture)
+        assert agent.alert()["incident"]["id"] == run
+        wait_for(lambda run=run: cli(*listing).stdout.count("\n") == run)
+        agent.kill()
+    assert {json.loads(line)["src_ip"] for line in cli(*listing).stdout.splitlines()} == {attacker}
+
+
+@pytest.mark.slow
+def test_a_second_agent_on_one_state_folder_is_refused(start_agent, scan_file, cli, tmp_path):
+    start_agent(capture=scan_file[0])
+    assert "Another agent" in cli("agent", "--config", tmp_path / "agent-0.yaml", status=2).stderr
+
+
+@pytest.mark.slow
+def test_a_hook_that_hangs_is_ended_and_holds_nothing_up(start_agent, scan_file, tmp_path):
+    hook = {"command": [sys.executable, "-c", "import time; time.sleep(99)"], "timeout_seconds": 1}
+    agent = start_agent(capture=scan_file[0], hook=hook)
+    agent.wait_to_say("The hook failed")
+    agent.stop()
+    assert (tmp_path / "state/eve.json").read_text().count("\n") == 2
+
+
+def test_scan_takes_the_allow_list_of_a_config(cli, scan_file, tmp_path):
+    capture, attacker = scan_file
+    (tmp_path / "agent.yaml").write_text(f"allow: [{{src: '{attacker}', until: 2200-01-01}}]")
+    assert attacker in cli("scan", *capture["files"]).stdout
+    assert not cli("scan", *capture["files"], "--config", tmp_path / "agent.yaml").stdout
+
+
+def test_only_this_nodes_own_broker_traffic_is_exempt():
+    rules = OwnHost().broker_rules([("10.0.0.7", 80)])
+    assert not track(flagged("BruteForce", range(99), src="127.0.0.1", vary=None), rules=rules)
+    assert track(flagged("BruteForce", range(99), src="203.0.113.5", vary=None), rules=rules)
+    assert track(flagged("PortScan", range(99), src="127.0.0.1"), rules=rules)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("capture: {interfce: eth0}", "Did you mean 'capture.interface'"),
+        ("allow: [{src: 10.0.0.300}]", r"allow\[0\].*not an address"),
+        ("allow: [{class: Scanner}]", "not a class"),
+        ("allow: [{until: 2030-01-01}]", "allow everything"),
+        ("allow: [{src: 10.0.0.1, until: soon}]", "not a date"),
+        ("local_networks: [lan]", "not an address"),
+        ("hook: {command: notify me}", "hook.command"),
+    ],
+)
+def test_a_mistake_in_the_config_is_named(tmp_path, text, cause):
+    (tmp_path / "agent.yaml").write_text(text)
+    with pytest.raises(UserError, match=f"agent.yaml.*{cause}"):
+        agent_config(tmp_path / "agent.yaml")
