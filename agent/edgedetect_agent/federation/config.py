@@ -1,0 +1,36 @@
+"""The `fleet` section of an agent's config."""
+
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from edgedetect_shared.protocol.address import Broker
+
+
+class FleetConfig(msgspec.Struct, frozen=True, kw_only=True):
+    """docs/fleet.md describes each key."""
+
+    bundle: Path
+    broker: str | None = None
+    share: Path | None = None
+    share_addresses: bool = False
+    shard: Path | None = None
+    heartbeat_seconds: Annotated[float, msgspec.Meta(ge=0.1, le=60)] = 30
+
+    def __post_init__(self) -> None:
+        if self.broker is not None:
+            Broker.parse(self.broker)
+
+
+class HolderConfig(msgspec.Struct, frozen=True, kw_only=True):
+    """The config of a server that holds a key share and watches no traffic."""
+
+    state_dir: Path
+    fleet: FleetConfig
+
+
+class WorkerOrders(HolderConfig, frozen=True, kw_only=True):
+    """What the daemon tells its worker on starting it."""
+
+    model: Path | None = None

@@ -1,0 +1,154 @@
+"""The three kinds of node that a worker serves: a site, an experiment and a bare holder."""
+
+import logging
+import secrets
+from pathlib import Path
+from zipfile import BadZipFile
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from edgedetect_agent.federation.config import WorkerOrders
+from edgedetect_agent.federation.local import CannotSendError
+from edgedetect_agent.federation.pseudonyms import for_fleet
+from edgedetect_agent.site import Site
+from edgedetect_shared.arrays import Integers, Rows
+from edgedetect_shared.errors import UserError
+from edgedetect_shared.learning import ClientState, TrainingSettings, local_step
+from edgedetect_shared.model import Model
+from edgedetect_shared.privacy_budget import PrivacyBudget
+from edgedetect_shared.protocol.ledger import Checkpoint
+from edgedetect_shared.protocol.messages import Facts
+
+log = logging.getLogger(__name__)
+
+Examples = tuple[Rows, Integers, Rows | None]
+
+
+class Host:
+    """As it stands, a server that only holds a share."""
+
+    def __init__(self, state_dir: Path) -> None:
+        self._budget = PrivacyBudget(state_dir / "privacy-budget")
+
+    def examples(self, model: Model) -> Examples:
+        raise CannotSendError("runs as a holder, without an agent")
+
+    def train(
+        self, head: Checkpoint, client: ClientState, settings: TrainingSettings
+    ) -> tuple[NDArray[np.uint8], ClientState]:
+        rows, labels, row_weights = self.examples(head.origin)
+        if not len(rows):
+            raise CannotSendError("has no rows to train on")
+        try:
+            if not self._budget.charge(settings):
+                raise CannotSendError("has used up its privacy budget")
+        except UserError as error:
+            raise CannotSendError(str(error)) from error
+        seed = secrets.randbits(128)
+        votes, pending = local_step(
+            head.origin, head.state, client, rows, labels, settings, seed, row_weights=row_weights
+        )
+        return votes.astype(np.uint8), pending
+
+    def labels_revision(self) -> int:
+        return 0
+
+    def label(self, incident: int, verdict: str) -> None:
+        log.warning("The operator's label is ignored: this node keeps no incidents.")
+
+    def incidents_after(self, cursor: int, limit: int) -> list[tuple[int, int, bytes]]:
+        return []
+
+    def offer(self, model: Model) -> str | None:
+        """Why the model is not taken for detection, if it is refused."""
+        return None
+
+    def restore(self, model: Model) -> None:
+        pass
+
+    def facts(self, settings: TrainingSettings) -> Facts:
+        if not settings.privacy:
+            return {}
+        try:
+            return {"epsilon_spent": float(self._budget.epsilon_spent(settings.privacy.delta))}
+        except UserError:
+            return {"epsilon_spent": None}
+
+
+class SiteHost(Host):
+    def __init__(self, orders: WorkerOrders, pseudonym_key: bytes) -> None:
+        super().__init__(orders.state_dir)
+        self._site = Site(orders.state_dir, orders.model)
+        self._key = None if orders.fleet.share_addresses else pseudonym_key
+
+    def examples(self, model: Model) -> Examples:
+        ours = self._site.detecting_model()
+        if (ours.feature_set, ours.columns) != (model.feature_set, model.columns):
+            raise CannotSendError(
+                f"measures {ours.feature_set!r}, but the fleet's model reads {model.feature_set!r}"
+            )
+        return self._site.training_rows()
+
+    def labels_revision(self) -> int:
+        return self._site.labels_revision()
+
+    def label(self, incident: int, verdict: str) -> None:
+        try:
+            self._site.label_incident(incident, verdict)
+        except UserError as error:
+            log.warning("The operator's label is ignored: %s", error)
+
+    def incidents_after(self, cursor: int, limit: int) -> list[tuple[int, int, bytes]]:
+        return [
+            (position, incident, msgspec.json.encode(for_fleet(eve, self._key)))
+            for position, incident, eve in self._site.incidents_after(cursor, limit)
+        ]
+
+    def offer(self, model: Model) -> str | None:
+        return self._site.offer_model(model)
+
+    def restore(self, model: Model) -> None:
+        try:
+            self._site.restore_model(model)
+        except UserError as error:
+            log.warning("The operator's model is not restored: %s", error)
+
+    def facts(self, settings: TrainingSettings) -> Facts:
+        return super().facts(settings) | {"model": self._site.detecting_model().digest.hex()[:12]}
+
+
+class ExperimentHost(SiteHost):
+    """Trains on a shard of a data set, and leaves the detecting model alone."""
+
+    def __init__(self, orders: WorkerOrders, pseudonym_key: bytes, shard: Path) -> None:
+        super().__init__(orders, pseudonym_key)
+        self._shard = shard
+        self._loaded: tuple[str, Rows, Integers] | None = None
+
+    def examples(self, model: Model) -> Examples:
+        if not self._loaded:
+            try:
+                with np.load(self._shard) as stored:
+                    self._loaded = str(stored["feature_set"]), stored["rows"], stored["labels"]
+            except (OSError, ValueError, KeyError, TypeError, EOFError, BadZipFile) as error:
+                raise CannotSendError(f"cannot read its shard: {error}") from error
+        feature_set, rows, labels = self._loaded
+        if (feature_set, rows.shape) != (model.feature_set, (len(labels), len(model.columns))):
+            raise CannotSendError("has a shard of other columns than the fleet's model reads")
+        return rows, labels, None
+
+    def labels_revision(self) -> int:
+        return 0
+
+    def offer(self, model: Model) -> str | None:
+        return None
+
+    def restore(self, model: Model) -> None:
+        pass
+
+
+def write_shard(path: Path, feature_set: str, rows: Rows, labels: Integers) -> None:
+    with path.open("wb") as file:
+        np.savez(file, version=1, feature_set=feature_set, rows=rows, labels=labels)

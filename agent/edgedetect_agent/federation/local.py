@@ -1,0 +1,27 @@
+"""What the state machines need of the node that they run on."""
+
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgedetect_shared.learning import ClientState, TrainingSettings
+from edgedetect_shared.protocol.ledger import Checkpoint
+
+
+class CannotSendError(Exception):
+    """This node sits a round out. The text says why, in `fleet status`."""
+
+
+class Local(Protocol):
+    def train(
+        self, head: Checkpoint, client: ClientState, settings: TrainingSettings
+    ) -> tuple[NDArray[np.uint8], ClientState]:
+        """Raises CannotSendError."""
+
+    def labels_revision(self) -> int: ...
+
+    def label(self, incident: int, verdict: str) -> None: ...
+
+    def incidents_after(self, cursor: int, limit: int) -> list[tuple[int, int, bytes]]:
+        """(cursor, id, EVE JSON fit to leave the site), oldest first."""

@@ -1,0 +1,124 @@
+"""A node's votes: trained once for each context, stored, and then only ever resent."""
+
+from collections.abc import Callable, Mapping
+
+import msgspec
+
+from edgedetect_agent.federation.local import CannotSendError, Local
+from edgedetect_agent.federation.meter import Meter
+from edgedetect_shared.crypto.paillier import Encryptor
+from edgedetect_shared.learning import ClientState
+from edgedetect_shared.protocol.effects import Outlet
+from edgedetect_shared.protocol.ledger import Ledger
+from edgedetect_shared.protocol.messages import MAX_TEXT, Submission
+from edgedetect_shared.protocol.roster import AGGREGATOR
+
+# Calls to submit that queued up during training are not reasons to upload again.
+RESEND_SECONDS = 1.0
+
+
+class _Pending(msgspec.Struct):
+    """A submission, and the client state to adopt if it is counted."""
+
+    context: bytes
+    checkpoint: bytes
+    roster: int
+    payload: bytes
+    client: bytes
+
+
+class Sender:
+    def __init__(
+        self,
+        saved: Mapping[str, bytes],
+        ledger: Ledger,
+        outlet: Outlet,
+        local: Local,
+        meter: Meter,
+        clock: Callable[[], float],
+    ) -> None:
+        self._ledger, self._outlet, self._local = ledger, outlet, local
+        self._meter, self._clock = meter, clock
+        self._name = outlet.identity.name
+        self._client: tuple[int, bytes] = (0, b"")
+        self._pending: _Pending | None = None
+        self._encryptor: Encryptor | None = None
+        self._sent_at: float | None = None
+        self.problem = ""
+        if "client" in saved:
+            self._client = msgspec.msgpack.decode(saved["client"], type=tuple[int, bytes])
+        if "pending" in saved:
+            self._pending = msgspec.msgpack.decode(saved["pending"], type=_Pending)
+
+    @property
+    def client(self) -> ClientState:
+        lineage, content = self._client
+        head = self._ledger.current
+        if lineage == head.lineage:
+            return ClientState.from_bytes(content)
+        return ClientState.start(head.origin)
+
+    def submit(self) -> None:
+        """Call only while the ledger has a context."""
+        if self._name not in self._ledger.roster.agents:
+            return
+        if not (self._pending and self._pending.context == self._ledger.context):
+            try:
+                self._pending = self._train()
+            except CannotSendError as error:
+                self.problem = str(error)[:MAX_TEXT]
+                return
+            self.problem = ""
+            self._outlet.save("pending", msgspec.msgpack.encode(self._pending))
+            self._meter.add("submission_bytes", len(self._pending.payload))
+        elif self._sent_at is not None and self._clock() - self._sent_at < RESEND_SECONDS:
+            return
+        else:
+            self._meter.add("retries", 1)
+        self._sent_at = self._clock()
+        self._outlet.forward(AGGREGATOR, self._pending.payload)
+
+    def acknowledged(self) -> None:
+        if self._sent_at is not None:
+            self._meter.add("upload_seconds", self._clock() - self._sent_at)
+            self._sent_at = None
+
+    def settle(self) -> None:
+        """After the head moves: the residual and drift term advance only if the votes counted."""
+        head, pending = self._ledger.current, self._pending
+        if not pending:
+            return
+        tally = head.certificate and head.certificate.tally
+        if (
+            tally
+            and (tally.previous, tally.roster) == (pending.checkpoint, pending.roster)
+            and self._name in tally.senders
+        ):
+            self._client = (head.lineage, pending.client)
+            self._outlet.save("client", msgspec.msgpack.encode(self._client))
+        self._pending = None
+        self._outlet.save("pending", None)
+
+    def prepare(self) -> None:
+        """Use idle time to make the next round's blinding factors, once a round has run."""
+        if self._encryptor and self._ledger.context:
+            with self._meter.phase("blind"):
+                self._current_encryptor().prepare(self._ledger.packing.numbers)
+
+    def _current_encryptor(self) -> Encryptor:
+        if not self._encryptor or self._encryptor.key is not self._ledger.public:
+            self._encryptor = Encryptor(self._ledger.public)
+        return self._encryptor
+
+    def _train(self) -> _Pending:
+        ledger, context = self._ledger, self._ledger.context
+        assert context
+        with self._meter.phase("train"):
+            votes, client = self._local.train(ledger.current, self.client, ledger.roster.training)
+        with self._meter.phase("encrypt"):
+            plaintexts = ledger.packing.pack(votes)
+            sealed = self._current_encryptor().seal(plaintexts, ledger.binding(self._name))
+            payload = self._outlet.identity.seal(Submission(context, sealed))
+        return _Pending(
+            context, ledger.current.digest, ledger.roster.counter, payload, client.to_bytes()
+        )

@@ -1,0 +1,178 @@
+"""Runs the coordinator against the broker and the disk."""
+
+import contextlib
+import logging
+import sqlite3
+import time
+
+import msgspec
+
+from edgedetect_aggregator.config import AggregatorConfig
+from edgedetect_aggregator.coordinator import Coordinator, Finished
+from edgedetect_aggregator.records import DATABASE_FILE, MIGRATIONS, Records
+from edgedetect_aggregator.status import FleetStatus, explain, fleet_status
+from edgedetect_shared.errors import UserError
+from edgedetect_shared.protocol import messages
+from edgedetect_shared.protocol.bundle import Bundle
+from edgedetect_shared.protocol.effects import EVERYONE
+from edgedetect_shared.protocol.envelope import MAX_MESSAGE_BYTES, RejectedError, Signed
+from edgedetect_shared.protocol.roster import AGGREGATOR, OPERATOR
+from edgedetect_shared.protocol.store import Store
+from edgedetect_shared.protocol.transport import Transport, tls_context
+from edgedetect_shared.service import Service
+
+log = logging.getLogger(__name__)
+
+# A thousand default submissions at once, and half as much again.
+INBOX_BYTES = 64 << 20
+TICK_SECONDS = 0.5
+# A steady stream of messages may put off the timers by this much.
+LONGEST_TICK_SECONDS = 30.0
+
+
+def check(config: AggregatorConfig) -> Bundle:
+    """All that can be checked without the broker or the state folder."""
+    bundle = Bundle.load(config.bundle, config.broker)
+    if bundle.identity.name != AGGREGATOR:
+        raise UserError(
+            f"{config.bundle} is the bundle of {bundle.identity.name}. Use bundles/{AGGREGATOR}."
+        )
+    bundle.signed_roster()
+    bundle.origin()
+    if bundle.broker.tls:
+        tls_context(bundle)
+    return bundle
+
+
+class Aggregator:
+    def __init__(self, config: AggregatorConfig) -> None:
+        self._config, self._bundle = config, check(config)
+        bundle, topics = self._bundle, self._bundle.topics
+        self._store = Store(config.state_dir / DATABASE_FILE, bundle.owner, MIGRATIONS)
+        self.records = Records(self._store.database, config.keep)
+        saved, (roster, _) = self._store.load(), bundle.signed_roster()
+        self.coordinator = Coordinator(
+            bundle.identity, roster, saved, config.training, time.monotonic
+        )
+        self.transport = Transport(bundle, [topics.order("+"), topics.sent_by("+")], INBOX_BYTES)
+        self._woke = float(saved.get("woke", 0))
+        self._ticked = time.monotonic()
+        self._told: set[str] = set()
+        self._explained = ""
+        # A bundle from before a rollback holds a model that the roster no longer names.
+        with contextlib.suppress(RejectedError):
+            if self.coordinator.ledger.take_snapshot(bundle.origin()):
+                self.records.add_checkpoint(Finished(self.coordinator.ledger.current, None, True))
+        self._flush(force=True)
+
+    def step(self) -> None:
+        """Handle one message or wait a moment for one, and do what is due."""
+        if not self.transport.alive:
+            raise UserError("The network thread ended. Start the aggregator again.")
+        if self.transport.just_connected():
+            self.coordinator.reconnected()
+        try:
+            payload = self.transport.receive(TICK_SECONDS)
+            if payload is not None and (signed := self.coordinator.receive(payload)):
+                self._record(signed)
+            since = time.monotonic() - self._ticked
+            due = since >= (TICK_SECONDS if self.transport.idle else LONGEST_TICK_SECONDS)
+            if due:
+                self._tick()
+            self._flush(force=due)
+        except sqlite3.Error as error:
+            raise UserError(
+                f"Cannot write to {self._config.state_dir}: {error}. Check the free space."
+            ) from error
+
+    def close(self) -> None:
+        self.transport.stop()
+        self._store.close()
+
+    def status(self) -> FleetStatus:
+        status = fleet_status(self.coordinator)
+        status.history = self.records.history()
+        status.certificate_expires = self._bundle.certificate_expires
+        if dropped := self.transport.counters["dropped_messages"]:
+            status.dropped["oversized, or more than the inbox holds"] = dropped
+        return status
+
+    def _tick(self) -> None:
+        self._ticked, now, schedule = time.monotonic(), time.time(), self._config.training
+        due = now - self._woke >= schedule.every_hours * 3600
+        if due and self._woke:
+            self.coordinator.wake(schedule.scheduled_rounds, "on schedule")
+        if due or now < self._woke:
+            self._woke = now
+            self.coordinator.outlet.save("woke", repr(now).encode())
+        self.coordinator.tick()
+        running = self.coordinator.round
+        if running and self._ticked - running.opened > 2 * schedule.deadline_seconds:
+            explanation = explain(self.coordinator)
+            if explanation != self._explained:
+                log.warning(explanation)
+            self._explained = explanation
+
+    def _record(self, signed: Signed) -> None:
+        name, outlet = signed.author, self.coordinator.outlet
+        match body := signed.body:
+            case messages.Heartbeat():
+                self.records.add_heartbeat(name, body)
+                if name not in self._told:
+                    # If this database came from a backup, the node must send again what it lacks.
+                    self._told.add(name)
+                    upto = self.records.cursor(name, body.instance)
+                    outlet.send(name, messages.Stored(body.instance, upto))
+            case messages.Incidents():
+                if unreadable := self.records.add_incidents(name, body):
+                    self.coordinator.dropped["malformed incident"] += unreadable
+                upto = self.records.cursor(name, body.instance)
+                outlet.send(name, messages.Stored(body.instance, upto))
+            case messages.Query():
+                if body.roster < self.coordinator.ledger.roster.counter:
+                    outlet.forward(OPERATOR, self.coordinator.ledger.signed_roster)
+                outlet.send(OPERATOR, self._answer(body))
+
+    def _answer(self, query: messages.Query) -> messages.Reply:
+        if query.about == "model":
+            head = self.coordinator.ledger.head
+            if head and head.model.digest.hex().startswith(query.which):
+                return messages.Reply(query.nonce, snapshot=head.snapshot())
+            return messages.Reply(query.nonce, snapshot=self.records.snapshot(query.which))
+        if query.about == "incidents":
+            incidents = self.records.latest_incidents(query.which)
+            return messages.Reply(query.nonce, msgspec.json.encode(incidents))
+        status = self.status()
+        if len(msgspec.json.encode(status)) > MAX_MESSAGE_BYTES - 1024:
+            for node in status.nodes:
+                node.facts = {}
+        return messages.Reply(query.nonce, msgspec.json.encode(status))
+
+    def _flush(self, force: bool) -> None:
+        """Records that nobody is told of wait for the next tick, to share its write."""
+        for finished in self.coordinator.finished:
+            self.records.add_checkpoint(finished)
+            if finished.final:
+                head = finished.checkpoint
+                log.info(
+                    "At step %d, with model %s.", head.state.step, head.model.digest.hex()[:12]
+                )
+        self.coordinator.finished.clear()
+        effects, topics = self.coordinator.outlet.take(), self._bundle.topics
+        if force or effects.saves or effects.sends:
+            self._store.commit(effects.saves)
+        for name, payload in effects.sends:
+            self.transport.publish(
+                topics.everyone if name == EVERYONE else topics.sent_to(name), payload
+            )
+
+
+def run(config: AggregatorConfig) -> None:
+    """Until SIGTERM or SIGINT. It is ready once its state is loaded, with or without a broker."""
+    service = Service()
+    with contextlib.closing(Aggregator(config)) as aggregator:
+        aggregator.transport.start()
+        service.ready()
+        while not service.stopping:
+            aggregator.step()
+            service.progressed()

@@ -1,0 +1,230 @@
+"""The operator's folder: the only copy of the operator's key, and a bundle for each party.
+
+    fleet.json      the choices made, the certificates issued, the labels ordered
+    ca.key          the certificate authority's key
+    models/         each model that a roster has named
+    bundles/NAME/   for the operator, the aggregator, the broker and each node
+
+The roster in the operator's bundle is the truth. All else in the bundles follows from it, so a
+command that was cut short is completed by the next one.
+"""
+
+import fcntl
+import os
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal, Self
+
+import msgspec
+
+from edgedetect_aggregator.fleet.authority import PEM, Authority, count_revoked, is_fresh, new_key
+from edgedetect_shared.crypto.signing import Signer, new_seed
+from edgedetect_shared.crypto.threshold import Share
+from edgedetect_shared.durable import write_durably
+from edgedetect_shared.errors import UserError
+from edgedetect_shared.model import Model
+from edgedetect_shared.protocol import bundle as files
+from edgedetect_shared.protocol.address import Broker, Topics
+from edgedetect_shared.protocol.bundle import Bundle
+from edgedetect_shared.protocol.envelope import MAX_MESSAGE_BYTES
+from edgedetect_shared.protocol.membership import IDENTITY_FILE, Membership, read_membership
+from edgedetect_shared.protocol.messages import Label
+from edgedetect_shared.protocol.roster import AGGREGATOR, BROKER, OPERATOR, Roster
+
+BOOK_FILE, AUTHORITY_KEY_FILE = "fleet.json", "ca.key"
+SECRET = 0o600
+
+
+class Book(msgspec.Struct, kw_only=True):
+    """`holders` is empty, and `min_senders` None, where the defaults apply."""
+
+    version: Literal[1] = 1
+    name: str
+    broker: str
+    broker_names: list[str] = []
+    key_bits: int = 2048
+    holders: list[str] = []
+    min_senders: int | None = None
+    first_model: str = ""
+    last_order: int = 0
+    serials: dict[str, list[str]] = {}
+    revoked_serials: list[str] = []
+    labels: dict[str, list[Label]] = {}
+
+
+class Folder:
+    def __init__(self, path: Path, book: Book) -> None:
+        self.path, self.book = path, book
+        self.changed: set[str] = set()
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        try:
+            return cls(path, msgspec.json.decode((path / BOOK_FILE).read_bytes(), type=Book))
+        except (FileNotFoundError, NotADirectoryError) as error:
+            raise UserError(
+                f"{path} holds no fleet. Name its folder with --dir, or run `fleet init`."
+            ) from error
+        except msgspec.DecodeError as error:
+            raise UserError(
+                f"{path / BOOK_FILE} is damaged ({error}). Restore the folder from a backup."
+            ) from error
+
+    @classmethod
+    @contextmanager
+    def editing(cls, path: Path) -> Iterator[Self]:
+        """Two commands at once could sign two rosters with one counter."""
+        cls.open(path)
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield cls.open(path)
+        finally:
+            os.close(descriptor)
+
+    def found(self) -> None:
+        """Make the keys that last as long as the fleet."""
+        authority, seed = Authority.create(), new_seed()
+        self._write(self.path / AUTHORITY_KEY_FILE, authority.key, SECRET)
+        self._write(self.bundle(OPERATOR) / files.CA_FILE, authority.certificate)
+        self._write_identity(OPERATOR, seed, Signer(seed).public)
+
+    def bundle(self, name: str) -> Path:
+        return self.path / "bundles" / name
+
+    def operator(self, broker: str | None = None) -> Bundle:
+        return Bundle.load(self.bundle(OPERATOR), broker)
+
+    @property
+    def roster(self) -> Roster:
+        return self.operator().signed_roster()[1]
+
+    def next_order(self) -> int:
+        """From the clock, so that it rises even after the folder is restored from a backup."""
+        self.book.last_order = max(self.book.last_order + 1, time.time_ns() // 10**6)
+        return self.book.last_order
+
+    def admit(self, name: str) -> bytes:
+        """Start a bundle with new keys, and return its public signing key."""
+        seed = new_seed()
+        shutil.rmtree(self.bundle(name), ignore_errors=True)
+        self._write_identity(name, seed, self.operator().identity.fleet)
+        return Signer(seed).public
+
+    def model_path(self, digest: bytes) -> Path:
+        return self.path / "models" / f"{digest.hex()}.model"
+
+    def keep_model(self, model: Model) -> None:
+        self._write(self.model_path(model.digest), model.to_bytes())
+
+    def give_shares(self, holders: Sequence[str], shares: Sequence[Share]) -> None:
+        for stale in self.path.glob(f"bundles/*/{files.SHARE_FILE}"):
+            stale.unlink()
+        for name, share in zip(holders, shares, strict=True):
+            content = files.SHARE_FORMAT.encode(share)
+            self._write(self.bundle(name) / files.SHARE_FILE, content, SECRET)
+
+    def undelivered_shares(self) -> list[str]:
+        return sorted(path.parent.name for path in self.path.glob(f"bundles/*/{files.SHARE_FILE}"))
+
+    def sign(self, roster: Roster) -> None:
+        self.adopt(self.operator().identity.seal(roster))
+
+    def adopt(self, signed_roster: bytes) -> None:
+        self._write(self.bundle(OPERATOR) / files.ROSTER_FILE, signed_roster)
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Bring every bundle in line with the roster, and renew ageing certificates."""
+        operator = self.operator()
+        signed, roster = operator.signed_roster()
+        authority = Authority(
+            (self.path / AUTHORITY_KEY_FILE).read_bytes(),
+            (operator.folder / files.CA_FILE).read_bytes(),
+        )
+        model = self.model_path(roster.origin.model)
+        public = {files.ROSTER_FILE: signed, files.CA_FILE: authority.certificate}
+        public |= {files.MODEL_FILE: model.read_bytes()} if model.exists() else {}
+        parties = [OPERATOR, AGGREGATOR, *roster.nodes]
+        for name in self.book.serials.keys() - {BROKER, *parties}:
+            self.book.revoked_serials += self.book.serials.pop(name)
+            self.book.labels.pop(name, None)
+            shutil.rmtree(self.bundle(name), ignore_errors=True)
+        certificates: dict[Path, bytes] = {}
+        # A folder from a backup lacks the keys of nodes that were enrolled since.
+        for name in filter(lambda name: (self.bundle(name) / IDENTITY_FILE).exists(), parties):
+            membership = read_membership(self.bundle(name))
+            self._write_identity(name, membership.seed, membership.operator)
+            for file, content in public.items():
+                self._write(self.bundle(name) / file, content)
+            certificates |= self._certify(authority, name, ())
+        hosts = dict.fromkeys([Broker.parse(self.book.broker).host, *self.book.broker_names])
+        certificates |= self._certify(authority, BROKER, list(hosts))
+        # No certificate may exist that the book could not revoke.
+        self.save()
+        for path, content in certificates.items():
+            self._write(path, content)
+        self._write_broker(authority)
+
+    def save(self) -> None:
+        content = msgspec.json.format(msgspec.json.encode(self.book)) + b"\n"
+        self._write(self.path / BOOK_FILE, content, SECRET)
+
+    def _certify(self, authority: Authority, name: str, hosts: Sequence[str]) -> dict[Path, bytes]:
+        key, path = self.bundle(name) / files.KEY_FILE, self.bundle(name) / files.CERTIFICATE_FILE
+        if not key.exists():
+            path.unlink(missing_ok=True)
+            self._write(key, new_key(), SECRET)
+        if path.exists() and is_fresh(path.read_bytes(), hosts):
+            return {}
+        certificate = authority.issue(name, key.read_bytes(), hosts)
+        self.book.serials.setdefault(name, []).append(f"{certificate.serial_number:x}")
+        return {path: certificate.public_bytes(PEM)}
+
+    def _write_broker(self, authority: Authority) -> None:
+        folder, port = self.bundle(BROKER), Broker.parse(self.book.broker).port
+        self._write(folder / files.CA_FILE, authority.certificate)
+        self._write(folder / "acl", Topics(self.book.name).access_list().encode())
+        self._write(folder / "mosquitto.conf", mosquitto_config(port).encode())
+        revoked = [int(serial, 16) for serial in self.book.revoked_serials]
+        path = folder / "crl.pem"
+        if not path.exists() or count_revoked(path.read_bytes()) != len(revoked):
+            self._write(path, authority.revocation_list(revoked))
+
+    def _write_identity(self, name: str, seed: bytes, operator: bytes) -> None:
+        membership = Membership(
+            fleet=self.book.name, name=name, broker=self.book.broker, operator=operator, seed=seed
+        )
+        content = msgspec.json.format(msgspec.json.encode(membership)) + b"\n"
+        self._write(self.bundle(name) / IDENTITY_FILE, content, SECRET)
+
+    def _write(self, path: Path, content: bytes, mode: int = 0o644) -> None:
+        if not path.exists() or path.read_bytes() != content:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            write_durably(path, content, mode)
+            if path.parent.parent == self.path / "bundles":
+                self.changed.add(path.parent.name)
+
+
+def mosquitto_config(port: int, folder: str = "/etc/mosquitto/edgedetect", host: str = "") -> str:
+    return f"""\
+# For /etc/mosquitto/conf.d. The other files of this bundle go in {folder}.
+listener {f"{port} {host}".strip()}
+cafile {folder}/{files.CA_FILE}
+certfile {folder}/{files.CERTIFICATE_FILE}
+keyfile {folder}/{files.KEY_FILE}
+crlfile {folder}/crl.pem
+require_certificate true
+use_identity_as_username true
+use_username_as_clientid true
+allow_anonymous false
+acl_file {folder}/acl
+max_packet_size {MAX_MESSAGE_BYTES + 1024}
+# Every node's update may be on its way to the aggregator at once.
+max_queued_messages 20000
+max_queued_bytes {128 << 20}
+set_tcp_nodelay true
+"""

@@ -1,0 +1,250 @@
+"""One round, from the aggregator's side.
+
+    phase       leaves when                                              for
+    collecting  all who are expected have sent, or enough have by the    decrypting
+                deadline; and a quorum of holders is ready
+    decrypting  a quorum's partial decryptions give counts in range      vouching
+                they do not                                              proving
+    proving     a quorum's proven ones give counts in range              vouching
+                they do not                                              spoiled
+    vouching    a quorum has signed the tally                            (the result)
+    spoiled     the operator signs a new roster                          (a new round)
+
+Nothing expires. Whatever is unanswered is asked again, so any party may restart at any point.
+"""
+
+from collections.abc import Callable, Container, Iterable, Mapping, MutableMapping, Set
+from enum import StrEnum
+
+import msgspec
+from gmpy2 import mpz
+
+from edgedetect_shared.crypto.numbers import CryptoError, digest, split
+from edgedetect_shared.crypto.signing import verify
+from edgedetect_shared.protocol import messages
+from edgedetect_shared.protocol.effects import Outlet
+from edgedetect_shared.protocol.envelope import RejectedError, Signed
+from edgedetect_shared.protocol.ledger import Ledger
+from edgedetect_shared.protocol.roster import AGGREGATOR
+
+# Holders fetch a set this much at a time, so their memory does not grow with the fleet.
+BATCH_BYTES = 1 << 20
+
+
+class Phase(StrEnum):
+    COLLECTING = "collecting"
+    DECRYPTING = "decrypting"
+    PROVING = "proving"
+    VOUCHING = "vouching"
+    SPOILED = "spoiled"
+
+
+def _submission_key(name: str) -> str:
+    return f"submission {name}"
+
+
+class Round:
+    """Lives as long as the ledger keeps its context. Proven faults are put in `faults`."""
+
+    def __init__(
+        self, ledger: Ledger, outlet: Outlet, faults: MutableMapping[str, str], now: float
+    ) -> None:
+        assert ledger.context
+        self.context, self.opened = ledger.context, now
+        self._ledger, self._outlet, self._faults = ledger, outlet, faults
+        self._holders, self.threshold = ledger.roster.holders, ledger.key.threshold
+        self.phase = Phase.COLLECTING
+        self.submissions: dict[str, bytes] = {}
+        self.ready: dict[str, messages.Selection | None] = {}
+        self.selection: messages.Selection | None = None
+        self.result: messages.Result | None = None
+        self._excluded: set[str] = set()
+        self._partials: dict[str, tuple[list[mpz], bytes]] = {}
+        self._total: list[mpz] = []
+        self._tally: tuple[messages.Tally, bytes] | None = None
+        self._signatures: dict[str, bytes] = {}
+
+    def resume(self, saved: Mapping[str, bytes]) -> None:
+        """Take up the set that was named before a restart, or clear away an outdated one."""
+        if "selection" not in saved:
+            return
+        self.selection = msgspec.msgpack.decode(saved["selection"], type=messages.Selection)
+        if self.selection.context == self.context:
+            self.submissions = {one: saved[_submission_key(one)] for one in self.selection.senders}
+            self.phase = Phase.DECRYPTING
+        else:
+            self.discard()
+
+    def discard(self) -> None:
+        if self.selection:
+            for name in self.selection.senders:
+                self._outlet.save(_submission_key(name), None)
+            self._outlet.save("selection", None)
+            self.selection = None
+
+    def missing_senders(self) -> set[str]:
+        return self._ledger.roster.agents.keys() - self.submissions.keys() - self._excluded
+
+    def missing_holders(self) -> list[str]:
+        answered: dict[Phase, Container[str]] = {
+            Phase.COLLECTING: self.ready,
+            Phase.VOUCHING: self._signatures,
+        }
+        done = answered.get(self.phase, self._partials)
+        return [name for name in self._holders if name not in done]
+
+    def ask(self, names: Iterable[str]) -> None:
+        """Tell each of these nodes what the round still wants of it, if anything."""
+        for name in names:
+            if request := self._request_for(name):
+                self._outlet.send(name, request)
+
+    def _request_for(self, name: str) -> messages.Message | None:
+        as_holder = name in self.missing_holders()
+        if self.phase is Phase.COLLECTING:
+            as_sender = name in self._ledger.roster.agents and name not in self.submissions
+            wanted = as_holder or (as_sender and name not in self._excluded)
+            return messages.Open(self.context) if wanted else None
+        if not as_holder or self.phase is Phase.SPOILED:
+            return None
+        assert self.selection
+        if self.phase is Phase.VOUCHING:
+            payloads = tuple(payload for _, payload in self._partials.values())
+            return messages.Combine(self.selection, payloads)
+        return None if name in self._excluded else self.selection
+
+    def handle(self, signed: Signed) -> None:
+        author, named = signed.author, self.selection and self.selection.digest
+        match body := signed.body:
+            case messages.Submission() if body.context == self.context:
+                self._on_submission(signed, body)
+            case _ if author not in self._holders:
+                pass
+            case messages.Ready() if body.context == self.context:
+                self.ready[author] = self._selection_in(body.answered) if body.answered else None
+            case messages.Fetch() if body.selection == named:
+                self._on_fetch(author, body)
+            case messages.Partial() if body.selection == named:
+                self._on_partial(signed, body)
+            case messages.Vouch() if self._tally and body.tally == self._tally[0].digest:
+                self._on_vouch(author, body)
+
+    def _on_submission(self, signed: Signed, submission: messages.Submission) -> None:
+        name = signed.author
+        if name in self._excluded:
+            return
+        if self.phase is Phase.COLLECTING and name not in self.submissions:
+            try:
+                self._ledger.checked_votes(name, submission)
+            except CryptoError as error:
+                self._excluded.add(name)
+                self._faults[name] = f"signed an invalid submission: {error}"
+                raise
+            self.submissions[name] = signed.payload
+        self._outlet.send(name, messages.Receipt(self.context))
+
+    def _selection_in(self, payload: bytes) -> messages.Selection:
+        signed = self._outlet.identity.open(payload, self._ledger.roster)
+        selection = signed.body
+        if not isinstance(selection, messages.Selection) or selection.context != self.context:
+            raise RejectedError("not a set of this round")
+        assert signed.author == AGGREGATOR
+        return selection
+
+    def close_if_due(self, expected: Callable[[], Set[str]], overdue: bool) -> None:
+        """Name the set. One that a holder has answered comes first: we may have forgotten it."""
+        if self.phase is not Phase.COLLECTING or len(self.ready) < self.threshold:
+            return
+        for answered in filter(None, self.ready.values()):
+            able = [name for name, theirs in self.ready.items() if theirs in (None, answered)]
+            if len(able) >= self.threshold and answered == self._select(answered.senders):
+                self._name(answered, able)
+                return
+        fresh = [name for name, answered in self.ready.items() if answered is None]
+        enough = len(self.submissions) >= self._ledger.roster.min_senders
+        if not enough or len(fresh) < self.threshold:
+            return
+        if overdue or not expected() & self.missing_senders():
+            self._name(self._select(self.submissions), fresh)
+
+    def _select(self, senders: Iterable[str]) -> messages.Selection:
+        present = sorted(self.submissions.keys() & senders)
+        members = tuple((name, digest("payload", self.submissions[name])) for name in present)
+        return messages.Selection(self.context, members)
+
+    def _name(self, selection: messages.Selection, holders: list[str]) -> None:
+        self.selection, self.phase = selection, Phase.DECRYPTING
+        self._excluded.clear()
+        self._outlet.save("selection", msgspec.msgpack.encode(selection))
+        for name in selection.senders:
+            self._outlet.save(_submission_key(name), self.submissions[name])
+        # Only a quorum decrypts, in turns, unless one of them fails to answer.
+        step, count = self._ledger.current.state.step, len(self._holders)
+        holders.sort(
+            key=lambda one: (one in self._faults, (self._holders.index(one) + step) % count)
+        )
+        self.ask(holders[: self.threshold])
+
+    def _on_fetch(self, holder: str, fetch: messages.Fetch) -> None:
+        assert self.selection
+        senders = self.selection.senders[fetch.offset :]
+        if senders:
+            count = max(1, BATCH_BYTES // len(self.submissions[senders[0]]))
+            batch = tuple(self.submissions[name] for name in senders[:count])
+            self._outlet.send(holder, messages.Batch(fetch.selection, fetch.offset, batch))
+
+    def _on_partial(self, signed: Signed, partial: messages.Partial) -> None:
+        name = signed.author
+        if self.phase not in (Phase.DECRYPTING, Phase.PROVING):
+            return
+        if name in self._partials or name in self._excluded:
+            return
+        if self.phase is Phase.PROVING and partial.proof is None:
+            self._outlet.send(name, messages.Challenge(partial.selection))
+            return
+        try:
+            values = self._ledger.partial_in(name, partial)
+            if self.phase is Phase.PROVING:
+                index, proof = self._holders.index(name), partial.proof or b""
+                self._ledger.key.verify_partial(index, self._total, values, proof)
+        except CryptoError:
+            self._excluded.add(name)
+            self._faults[name] = "signed a wrong partial decryption"
+            raise
+        self._partials[name] = values, signed.payload
+        if len(self._partials) == self.threshold:
+            self._combine()
+
+    def _combine(self) -> None:
+        assert self.selection
+        partials = {name: values for name, (values, _) in self._partials.items()}
+        try:
+            self._tally = self._ledger.tally(partials, self.selection.senders)
+        except CryptoError:
+            if self.phase is Phase.PROVING:
+                self.phase = Phase.SPOILED
+                return
+            self.phase, self._total = Phase.PROVING, self._sum()
+            self._partials.clear()
+            self.ask(self._holders)
+        else:
+            self.phase = Phase.VOUCHING
+            self.ask(partials)
+
+    def _sum(self) -> list[mpz]:
+        assert self.selection
+        public = self._ledger.public
+        total = [mpz(1)] * self._ledger.packing.numbers
+        for name in self.selection.senders:
+            body = self._outlet.identity.open(self.submissions[name], self._ledger.roster).body
+            assert isinstance(body, messages.Submission)
+            total = public.add(total, split(body.votes.ciphertexts, public.width))
+        return total
+
+    def _on_vouch(self, holder: str, vouch: messages.Vouch) -> None:
+        assert self._tally
+        verify(self._ledger.roster.nodes[holder], vouch.signature, vouch.tally)
+        self._signatures[holder] = vouch.signature
+        if len(self._signatures) >= self.threshold:
+            tally, counts = self._tally
+            self.result = messages.Result(messages.Certificate(tally, self._signatures), counts)

@@ -1,0 +1,142 @@
+"""The state of a fleet, as `fleet status` and other readers get it."""
+
+from collections.abc import Collection
+from typing import Literal
+
+import msgspec
+
+from edgedetect_aggregator.coordinator import Coordinator
+from edgedetect_aggregator.round import Phase, Round
+from edgedetect_shared.protocol.messages import Facts
+
+NAMES_SHOWN = 10
+
+
+class NodeStatus(msgspec.Struct, kw_only=True):
+    name: str
+    sends: bool
+    holds: bool
+    state: Literal["never heard", "silent", "behind", "up to date"]
+    heard_seconds_ago: float | None = None
+    instance: str = ""
+    roster: int = 0
+    step: int = 0
+    problems: list[str] = []
+    facts: Facts = {}
+
+
+class StoredModel(msgspec.Struct):
+    digest: str
+    lineage: int
+    step: int
+    time: float
+
+
+class FleetStatus(msgspec.Struct, kw_only=True):
+    """`phase` is a round's, or "resting", or "stalled" if training is wanted and cannot begin."""
+
+    version: int = 1
+    roster: int
+    lineage: int
+    step: int
+    model: str
+    phase: str
+    explanation: str
+    rounds_left: int
+    last_order: int
+    senders: list[str]
+    nodes: list[NodeStatus]
+    dropped: dict[str, int]
+    certificate_expires: float | None = None
+    history: list[StoredModel] = []
+
+
+def fleet_status(coordinator: Coordinator) -> FleetStatus:
+    ledger, running, plan = coordinator.ledger, coordinator.round, coordinator.plan
+    return FleetStatus(
+        roster=ledger.roster.counter,
+        lineage=ledger.roster.origin.lineage,
+        step=ledger.rank[2],
+        model=ledger.head.model.digest.hex() if ledger.head else "",
+        phase=running.phase.value if running else "stalled" if plan.rounds_left else "resting",
+        explanation=explain(coordinator),
+        rounds_left=plan.rounds_left,
+        last_order=plan.last_order,
+        senders=list(running.selection.senders) if running and running.selection else [],
+        nodes=[node_status(coordinator, name) for name in coordinator.nodes],
+        dropped=dict(coordinator.dropped),
+    )
+
+
+def node_status(coordinator: Coordinator, name: str) -> NodeStatus:
+    node, ledger = coordinator.nodes[name], coordinator.ledger
+    sends, holds = name in ledger.roster.agents, name in ledger.roster.holders
+    status = NodeStatus(name=name, sends=sends, holds=holds, state="never heard")
+    if fault := coordinator.plan.faults.get(name):
+        status.problems.append(f"proven fault: {fault}")
+    if beat := node.beat:
+        level = (beat.roster, beat.rank) == (ledger.roster.counter, ledger.rank)
+        present = coordinator.is_present(name)
+        status.state = "silent" if not present else "up to date" if level else "behind"
+        status.heard_seconds_ago = round(coordinator.clock() - node.heard, 1)
+        status.instance, status.roster, status.step = beat.instance, beat.roster, beat.rank[2]
+        status.facts, refused = node.facts, node.facts.get("model_refused")
+        problems = [
+            node.cloned and "two devices use this identity, as from a cloned card: enroll one anew",
+            node.facts.get("blind") and "blind: it sees no traffic but its own",
+            beat.cannot_send,
+            beat.cannot_hold,
+            refused and f"refused the model: {refused}",
+        ]
+        status.problems += [str(problem) for problem in problems if problem]
+    return status
+
+
+def _listed(names: Collection[str]) -> str:
+    more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
+    return ", ".join(sorted(names)[:NAMES_SHOWN]) + more
+
+
+def explain(coordinator: Coordinator) -> str:
+    ledger, roster = coordinator.ledger, coordinator.ledger.roster
+    if len(roster.agents) < roster.min_senders:
+        return (
+            f"The fleet is too small to train: a sum needs {roster.min_senders} senders, and "
+            f"{len(roster.agents)} are enrolled. Detection is not affected."
+        )
+    if not ledger.context:
+        return "Waiting for the model that the roster names. Run `fleet publish`."
+    if not coordinator.round:
+        return "Training rests until new labels, the schedule or `fleet train` wake it."
+    waiting = _waiting_for(coordinator.round, roster.min_senders)
+    return f"Step {ledger.rank[2] + 1} ({coordinator.plan.reason}): {waiting}."
+
+
+def _waiting_for(running: Round, min_senders: int) -> str:
+    holders = _listed(running.missing_holders())
+    match running.phase:
+        case Phase.COLLECTING:
+            waits = []
+            if missing := running.missing_senders():
+                waits.append(f"updates from {_listed(missing)}")
+            if len(running.ready) < running.threshold:
+                short = running.threshold - len(running.ready)
+                waits.append(f"{short} more of the holders {holders}")
+            elif sum(answered is None for answered in running.ready.values()) < running.threshold:
+                waits.append("a set that holders answered before; `fleet reopen` gives it up")
+            return (
+                f"{len(running.submissions)} updates are in, and {min_senders} are needed; "
+                f"waiting for {' and for '.join(waits) or 'valid updates'}"
+            )
+        case Phase.DECRYPTING:
+            return f"waiting for partial decryptions from {holders}"
+        case Phase.PROVING:
+            return f"the sum made no sense; waiting for proofs from {holders}"
+        case Phase.VOUCHING:
+            return f"waiting for signatures from {holders}"
+    assert running.selection
+    return (
+        "the sum is spoiled and was discarded. The holders' answers are proven right, so the cheat "
+        f"is among its senders: {_listed(running.selection.senders)}. "
+        "Run `fleet revoke` on a suspect, or `fleet reopen`"
+    )

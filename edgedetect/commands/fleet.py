@@ -1,0 +1,283 @@
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from edgedetect_aggregator.fleet.orders import Operator, Report
+    from edgedetect_shared.learning import TrainingSettings
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_directory = click.option(
+    "--dir",
+    "path",
+    type=click.Path(file_okay=False, path_type=Path),
+    default="fleet",
+    envvar="EDGEDETECT_FLEET",
+    show_default=True,
+    show_envvar=True,
+    help="The operator's folder.",
+)
+_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_offline = click.option("--offline", is_flag=True, help="Only write the bundles.")
+_holders = click.option(
+    "--holder", "holders", metavar="NAME", multiple=True, help="Give this agent a key share."
+)
+_key_bits = click.option("--key-bits", type=click.Choice([2048, 3072]), help="[default: 2048]")
+_training = click.option("--training", type=_FILE, help="Training settings, in YAML.")
+_min_senders = click.option(
+    "--min-senders", type=click.IntRange(0), help="The fewest updates in a sum; 0 for the default."
+)
+_broker_names = click.option(
+    "--broker-name", "broker_names", multiple=True, help="Another name or address of the broker."
+)
+
+
+@click.group()
+def command() -> None:
+    """Manage a fleet from the operator's computer: keys, nodes, training and models."""
+
+
+def _subcommand(function: Callable[..., None]) -> click.Command:
+    """Its first argument is an Operator, made of the options that all of them share."""
+
+    @command.command()
+    @_directory
+    @click.option("--broker", metavar="HOST[:PORT]", help="Reach the broker here.")
+    @click.option(
+        "--timeout", type=click.FloatRange(0.1), default=15.0, help="Seconds to wait for an answer."
+    )
+    @functools.wraps(function)
+    def run(path: Path, broker: str | None, timeout: float, **options: Any) -> None:
+        from edgedetect_aggregator.fleet.orders import Operator
+
+        function(Operator(path, broker, timeout), **options)
+
+    return run
+
+
+def _print(value: object, text: str, as_json: bool) -> None:
+    import msgspec
+
+    click.echo(msgspec.json.encode(value) if as_json else text)
+
+
+def _report(report: "Report", as_json: bool) -> None:
+    _print(report, report.text, as_json)
+
+
+def _settings(path: Path | None) -> "TrainingSettings | None":
+    from edgedetect_shared.config import load_config
+    from edgedetect_shared.learning import TrainingSettings
+
+    return load_config(path, TrainingSettings) if path else None
+
+
+@command.command()
+@click.argument("agents", metavar="[AGENT]...", nargs=-1)
+@_directory
+@click.option("--broker", metavar="HOST[:PORT]", required=True, help="As the nodes reach it.")
+@_broker_names
+@click.option("--name", default="main", show_default=True, help="Sets fleets on one broker apart.")
+@click.option("--model", type=_FILE, help="Train on from this, and not from the starter model.")
+@click.option("--server", "servers", metavar="NAME", multiple=True, help="A holder with no agent.")
+@_holders
+@_key_bits
+@_min_senders
+@_training
+@_json
+def init(
+    agents: tuple[str, ...],
+    path: Path,
+    model: Path | None,
+    servers: tuple[str, ...],
+    training: Path | None,
+    as_json: bool,
+    **choices: Any,
+) -> None:
+    """Make the keys, the roster and a bundle for each party."""
+    from edgedetect_agent.starter import MODEL_PATH
+    from edgedetect_aggregator.fleet import changes, orders
+    from edgedetect_aggregator.fleet.folder import Book
+    from edgedetect_shared.model import load_model
+
+    book = Book(**{name: choice for name, choice in choices.items() if choice not in (None, 0)})
+    origin, settings = load_model(model or MODEL_PATH), _settings(training)
+    folder = changes.create(path, book, agents, origin, servers=servers, training=settings)
+    _report(orders.report(folder, None), as_json)
+
+
+@_subcommand
+@click.argument("names", metavar="NAME...", nargs=-1, required=True)
+@click.option("--server", is_flag=True, help="As holders with no agent.")
+@_offline
+@_json
+def enroll(
+    operator: "Operator", names: list[str], server: bool, offline: bool, as_json: bool
+) -> None:
+    """Add nodes. Those already in the fleet are left as they are."""
+    from edgedetect_aggregator.fleet import changes
+
+    _report(operator.change(lambda fleet: changes.enroll(fleet, names, server), offline), as_json)
+
+
+@_subcommand
+@click.argument("names", metavar="NAME...", nargs=-1, required=True)
+@_offline
+@_json
+def revoke(operator: "Operator", names: list[str], offline: bool, as_json: bool) -> None:
+    """Shut nodes out. If one held a share, a new key is dealt."""
+    from edgedetect_aggregator.fleet import changes
+
+    _report(operator.change(lambda fleet: changes.revoke(fleet, names), offline), as_json)
+
+
+@_subcommand
+@_holders
+@_key_bits
+@_offline
+@_json
+def rotate(operator: "Operator", offline: bool, as_json: bool, **choices: Any) -> None:
+    """Deal a new Paillier key. The model is kept."""
+    from edgedetect_aggregator.fleet import changes
+
+    _report(operator.change(lambda fleet: changes.rotate(fleet, **choices), offline), as_json)
+
+
+@_subcommand
+@_training
+@_min_senders
+@_offline
+@_json
+def configure(
+    operator: "Operator",
+    training: Path | None,
+    min_senders: int | None,
+    offline: bool,
+    as_json: bool,
+) -> None:
+    """Change the training settings or the fewest updates in a sum."""
+    from edgedetect_aggregator.fleet import changes
+
+    wanted = _settings(training), min_senders
+    _report(operator.change(lambda fleet: changes.configure(fleet, *wanted), offline), as_json)
+
+
+@_subcommand
+@_offline
+@_json
+def reopen(operator: "Operator", offline: bool, as_json: bool) -> None:
+    """Let holders decrypt one more sum on the current state, after a spoiled one."""
+    from edgedetect_aggregator.fleet import changes
+
+    _report(operator.change(changes.amend, offline), as_json)
+
+
+@_subcommand
+@click.argument("model")
+@_offline
+@_json
+def rollback(operator: "Operator", model: str, offline: bool, as_json: bool) -> None:
+    """Restore MODEL everywhere: a digest from `fleet history`, a file, or "start"."""
+    from edgedetect_aggregator.fleet import changes
+
+    chosen = operator.model_named(model)
+    _report(operator.change(lambda fleet: changes.roll_back(fleet, chosen), offline), as_json)
+
+
+@_subcommand
+@_broker_names
+@_json
+def renew(operator: "Operator", broker_names: list[str], as_json: bool) -> None:
+    """Renew certificates in their last year. With --broker, move the fleet to that address."""
+    from edgedetect_aggregator.fleet import changes
+
+    wanted = operator.broker, broker_names
+    _report(operator.change(lambda fleet: changes.renew(fleet, *wanted), offline=True), as_json)
+
+
+@_subcommand
+@_json
+def publish(operator: "Operator", as_json: bool) -> None:
+    """Send the roster to the nodes, and say who has acknowledged it."""
+    _report(operator.publish(), as_json)
+
+
+@_subcommand
+@_json
+def sync(operator: "Operator", as_json: bool) -> None:
+    """Fetch the fleet's newest roster into a folder that was restored from a backup."""
+    _report(operator.sync(), as_json)
+
+
+@_subcommand
+@_json
+def status(operator: "Operator", as_json: bool) -> None:
+    """Show each node, and what training is waiting for."""
+    from edgedetect_aggregator.fleet.display import describe_status
+
+    with operator.remote() as remote:
+        found = remote.status()
+    _print(found, describe_status(found), as_json)
+
+
+@_subcommand
+@click.option(
+    "--rounds",
+    type=click.IntRange(0, 100_000),
+    help="0 stops. By default, until there is nothing more to learn.",
+)
+@click.option("--wait", is_flag=True, help="Return only when training rests.")
+@_json
+def train(operator: "Operator", rounds: int | None, wait: bool, as_json: bool) -> None:
+    """Start training now."""
+    from edgedetect_aggregator.fleet.display import describe_status
+
+    found = operator.train(rounds, wait)
+    _print(found, describe_status(found), as_json)
+
+
+@_subcommand
+@_json
+def history(operator: "Operator", as_json: bool) -> None:
+    """List the models that the aggregator keeps."""
+    from edgedetect_aggregator.fleet.display import describe_history
+
+    with operator.remote() as remote:
+        found = remote.status()
+    _print(found.history, describe_history(found), as_json)
+
+
+@_subcommand
+@click.argument("digest", default="")
+@click.option("-o", "--output", type=_FILE, required=True)
+def export(operator: "Operator", digest: str, output: Path) -> None:
+    """Save the current model, or one from the history, to a file."""
+    with operator.remote() as remote:
+        remote.model(digest).save(output)
+
+
+@_subcommand
+@click.argument("node", default="")
+@_json
+def incidents(operator: "Operator", node: str, as_json: bool) -> None:
+    """List the latest hundred incidents of the fleet, or of one node."""
+    from edgedetect_aggregator.fleet.display import describe_incidents
+
+    with operator.remote() as remote:
+        found = remote.incidents(node)
+    _print(found, describe_incidents(found), as_json)
+
+
+@_subcommand
+@click.argument("node")
+@click.argument("incident", type=click.IntRange(0, 2**53 - 1))
+@click.argument("verdict")
+def label(operator: "Operator", node: str, incident: int, verdict: str) -> None:
+    """Sign a VERDICT on a node's incident: confirm, dismiss, or the right class."""
+    if operator.label(node, incident, verdict):
+        click.echo(f"{node} has the label.")
+    else:
+        click.echo(f"{node} has not answered. The broker keeps the label for it.")

@@ -1,0 +1,80 @@
+"""The signed frame around every message: a version byte, then [author, body, signature]."""
+
+from dataclasses import dataclass
+
+import msgspec
+
+from edgedetect_shared.crypto.numbers import CryptoError, digest
+from edgedetect_shared.crypto.signing import Signer, verify
+from edgedetect_shared.protocol.messages import Body, FromAggregator, FromNode, FromOperator
+from edgedetect_shared.protocol.roster import AGGREGATOR, OPERATOR, Name, Roster
+
+PROTOCOL_VERSION = 1
+# The largest message is a snapshot, at 20 bytes a parameter: this is ten times a default model's.
+MAX_MESSAGE_BYTES = 4 << 20
+
+_FRAME = msgspec.msgpack.Decoder(tuple[Name, bytes, bytes])
+_BODIES: dict[str, msgspec.msgpack.Decoder[Body]] = {
+    OPERATOR: msgspec.msgpack.Decoder(FromOperator),
+    AGGREGATOR: msgspec.msgpack.Decoder(FromAggregator),
+}
+_NODE_BODIES: msgspec.msgpack.Decoder[Body] = msgspec.msgpack.Decoder(FromNode)
+_UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+
+class RejectedError(Exception):
+    """A peer broke the protocol. The text is one of a few fixed reasons, to count drops by."""
+
+
+@dataclass(frozen=True)
+class Signed:
+    """A message whose signature held, and whose author may send its kind."""
+
+    author: str
+    body: Body
+    payload: bytes
+
+    @property
+    def digest(self) -> bytes:
+        return digest("payload", self.payload)
+
+
+@dataclass(frozen=True)
+class Identity:
+    """One party of the fleet whose operator has the public key `fleet`."""
+
+    name: str
+    signer: Signer
+    fleet: bytes
+
+    def seal(self, body: Body) -> bytes:
+        content = msgspec.msgpack.encode(body)
+        signature = self.signer.sign(self._statement(self.name, content))
+        return bytes([PROTOCOL_VERSION]) + msgspec.msgpack.encode((self.name, content, signature))
+
+    def open(self, payload: bytes, roster: Roster | None) -> Signed:
+        """Without a roster, only the operator is known."""
+        if len(payload) > MAX_MESSAGE_BYTES:
+            raise RejectedError("oversized")
+        if payload[:1] != bytes([PROTOCOL_VERSION]):
+            raise RejectedError("another protocol version")
+        try:
+            author, content, signature = _FRAME.decode(payload[1:])
+            verify(self._key_of(author, roster), signature, self._statement(author, content))
+            return Signed(author, _BODIES.get(author, _NODE_BODIES).decode(content), payload)
+        except _UNREADABLE as error:
+            raise RejectedError("malformed") from error
+        except CryptoError as error:
+            raise RejectedError("bad signature") from error
+
+    def _key_of(self, author: str, roster: Roster | None) -> bytes:
+        if author == OPERATOR:
+            return self.fleet
+        if roster and author == AGGREGATOR:
+            return roster.aggregator
+        if roster and author in roster.nodes:
+            return roster.nodes[author]
+        raise RejectedError("not on the roster")
+
+    def _statement(self, author: str, content: bytes) -> bytes:
+        return digest(f"message {PROTOCOL_VERSION}", self.fleet, author.encode(), content)

@@ -1,0 +1,37 @@
+"""A bundle's identity file. Light to import, since the capture process reads it too."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from edgedetect_shared.errors import UserError
+
+IDENTITY_FILE = "identity.json"
+
+_Key = Annotated[bytes, msgspec.Meta(min_length=32, max_length=32)]
+
+
+class Membership(msgspec.Struct, frozen=True, kw_only=True):
+    """`operator` is the public key that all trust starts from; `seed` is this party's secret."""
+
+    version: Literal[1] = 1
+    fleet: str
+    name: str
+    broker: str
+    operator: _Key
+    seed: _Key
+
+    def __repr__(self) -> str:
+        return f"Membership(fleet={self.fleet!r}, name={self.name!r})"
+
+
+def read_membership(folder: Path) -> Membership:
+    path = folder / IDENTITY_FILE
+    remedy = "Name a folder from the `bundles` that `edgedetect fleet init` or `enroll` wrote."
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=Membership)
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}. {remedy}") from error
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise UserError(f"{path} is damaged ({error}). {remedy}") from error

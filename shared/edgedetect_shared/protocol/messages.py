@@ -1,0 +1,233 @@
+"""Every message of the protocol, with the limit on each of its fields."""
+
+from functools import cached_property
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+from edgedetect_shared.crypto.numbers import digest
+from edgedetect_shared.crypto.paillier import Sealed
+from edgedetect_shared.crypto.threshold import MAX_HOLDERS
+from edgedetect_shared.protocol.roster import MAX_NODES, Count, Digest, Name, Roster
+
+MAX_TEXT = 300
+MAX_FACTS = 64
+MAX_INCIDENTS = 100
+MAX_INCIDENT_BYTES = 8192
+MAX_LABELS = 200
+MAX_WAKE_ROUNDS = 100_000
+
+Text = Annotated[str, Meta(max_length=MAX_TEXT)]
+Key = Annotated[str, Meta(max_length=64)]
+Facts = Annotated[dict[Key, bool | Count | float | Text | None], Meta(max_length=MAX_FACTS)]
+Numbers = Annotated[dict[Key, Annotated[float, Meta(ge=0, le=1e18)]], Meta(max_length=MAX_FACTS)]
+Token = Annotated[str, Meta(pattern=r"\A[0-9a-f]{16}\Z")]
+# (lineage, the roster that it was certified under, step): of two checkpoints, the higher wins.
+Rank = tuple[Count, Count, Count]
+
+
+class Message(msgspec.Struct, frozen=True, dict=True, tag=str.lower):
+    """A `context` is the hash of all that shapes a round: see `Ledger.context`."""
+
+
+class Tally(msgspec.Struct, frozen=True, dict=True):
+    """What holders vouch for: these senders' counts lead from one checkpoint to this state."""
+
+    lineage: Count
+    roster: Count
+    step: Count
+    previous: Digest
+    agents: Annotated[int, Meta(ge=1, le=MAX_NODES)]
+    senders: Annotated[tuple[Name, ...], Meta(min_length=1, max_length=MAX_NODES)]
+    counts: Digest
+    state: Digest
+
+    @cached_property
+    def digest(self) -> bytes:
+        return digest("tally", msgspec.msgpack.encode(self))
+
+    @property
+    def rank(self) -> Rank:
+        return self.lineage, self.roster, self.step
+
+
+class Certificate(msgspec.Struct, frozen=True):
+    tally: Tally
+    signatures: Annotated[dict[Name, bytes], Meta(max_length=MAX_HOLDERS)]
+
+
+# A round, in order.
+
+
+class Open(Message, frozen=True):
+    """Carries no input to training: each node derives those itself."""
+
+    context: Digest
+
+
+class Submission(Message, frozen=True):
+    context: Digest
+    votes: Sealed
+
+
+class Receipt(Message, frozen=True):
+    context: Digest
+
+
+class Ready(Message, frozen=True):
+    """A holder can answer. `answered` is the aggregator's signed set, if it has answered one."""
+
+    context: Digest
+    answered: bytes | None
+
+
+class Selection(Message, frozen=True):
+    """The set to sum: each sender, in order of name, with the hash of its signed submission."""
+
+    context: Digest
+    members: Annotated[tuple[tuple[Name, Digest], ...], Meta(max_length=MAX_NODES)]
+
+    @cached_property
+    def digest(self) -> bytes:
+        return digest("selection", msgspec.msgpack.encode(self))
+
+    @property
+    def senders(self) -> tuple[str, ...]:
+        return tuple(name for name, _ in self.members)
+
+
+class Fetch(Message, frozen=True):
+    selection: Digest
+    offset: Count
+
+
+class Batch(Message, frozen=True):
+    selection: Digest
+    offset: Count
+    submissions: Annotated[tuple[bytes, ...], Meta(min_length=1, max_length=MAX_NODES)]
+
+
+class Partial(Message, frozen=True):
+    selection: Digest
+    values: bytes
+    proof: bytes | None = None
+
+
+class Challenge(Message, frozen=True):
+    """The sum made no sense: send the partial decryption again, with a proof."""
+
+    selection: Digest
+
+
+class Combine(Message, frozen=True):
+    selection: Selection
+    partials: Annotated[tuple[bytes, ...], Meta(max_length=MAX_HOLDERS)]
+
+
+class Vouch(Message, frozen=True):
+    tally: Digest
+    signature: bytes
+
+
+class Result(Message, frozen=True):
+    """`final` says that training now rests, so this is the model to try for detection."""
+
+    certificate: Certificate
+    counts: bytes
+    final: bool = False
+
+
+# Catching up.
+
+
+class Snapshot(Message, frozen=True):
+    """The origin model and, unless training has yet to leave it, a certified state."""
+
+    origin: bytes
+    state: bytes = b""
+    certificate: Certificate | None = None
+
+
+class Behind(Message, frozen=True):
+    """The aggregator asks a node that is ahead of it for its roster and snapshot."""
+
+
+class Heartbeat(Message, frozen=True, omit_defaults=True):
+    """`instance` names a node's stored state, and `session` one run of its worker."""
+
+    instance: Token
+    session: Token
+    sequence: Count
+    roster: Count
+    rank: Rank
+    checkpoint: bytes
+    labels_revision: Count = 0
+    last_order: Count = 0
+    cannot_send: Text = ""
+    cannot_hold: Text = ""
+    status: Facts | None = None
+    costs: Numbers | None = None
+
+
+# Incidents.
+
+
+class Incidents(Message, frozen=True):
+    """A node's incidents by id, as EVE JSON, from cursor `after` up to cursor `upto`."""
+
+    instance: Token
+    after: Count
+    upto: Count
+    incidents: Annotated[
+        tuple[tuple[Count, Annotated[bytes, Meta(max_length=MAX_INCIDENT_BYTES)]], ...],
+        Meta(max_length=MAX_INCIDENTS),
+    ]
+
+
+class Stored(Message, frozen=True):
+    instance: Token
+    upto: Count
+
+
+# The operator's orders and questions.
+
+
+class Label(msgspec.Struct, frozen=True):
+    counter: Count
+    instance: Token
+    incident: Count
+    verdict: Key
+
+
+class Labels(Message, frozen=True):
+    node: Name
+    labels: Annotated[tuple[Label, ...], Meta(max_length=MAX_LABELS)]
+
+
+class Wake(Message, frozen=True):
+    counter: Count
+    rounds: Annotated[int, Meta(ge=0, le=MAX_WAKE_ROUNDS)] | None
+
+
+class Query(Message, frozen=True):
+    """`which` is the start of a model's digest, or a node whose incidents are wanted."""
+
+    nonce: Token
+    about: Literal["status", "incidents", "model"]
+    which: Key
+    roster: Count
+
+
+class Reply(Message, frozen=True):
+    nonce: Token
+    json: bytes = b""
+    snapshot: Snapshot | None = None
+
+
+FromOperator = Roster | Snapshot | Labels | Wake | Query
+FromAggregator = (
+    Open | Receipt | Selection | Batch | Challenge | Combine | Result | Snapshot | Behind | Stored
+) | Reply
+FromNode = Submission | Ready | Fetch | Partial | Vouch | Snapshot | Heartbeat | Incidents
+Body = Message | Roster
