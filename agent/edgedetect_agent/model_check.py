@@ -34,7 +34,7 @@ def objection(candidate: Model, starter: Model, current: Model, samples: Samples
     _, rows, classes = samples.labelled()
     benign = rows[classes == BENIGN]
     new, old = (np.count_nonzero(_kinds(model, benign) != BENIGN) for model in (candidate, current))
-    if new > old:
+    if new > old and new >= SAMPLES_TO_ACCUSE:
         return f"it flags {new:,} samples that are labelled benign here, up from {old:,}"
 
     seen, rows, _ = samples.unlabelled(CHECKED_SAMPLES)

@@ -26,7 +26,7 @@ from edgedetect_agent.capture.packets import (
     UDP,
 )
 
-BATCH_PACKETS = 16_384
+BATCH_PACKETS = 8192
 _DNS_PORT, _DNS_ANSWER = 53, 0x8000
 _TRANSPORT = layout(
     14,

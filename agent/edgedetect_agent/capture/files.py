@@ -57,17 +57,17 @@ def _open(path: Path) -> Iterator[BufferedIOBase]:
 
 def _chunks(stream: BufferedIOBase, size: int) -> Iterator[bytes]:
     # Gathered from small reads: a large one would drop what it had inflated when gzip fails.
-    chunk = bytearray()
+    pieces, room = [], size
     try:
-        while piece := stream.read1(size):
-            chunk += piece
-            if len(chunk) >= size:
-                yield bytes(chunk)
-                chunk.clear()
+        while piece := stream.read1(room):
+            pieces.append(piece)
+            if not (room := room - len(piece)):
+                yield b"".join(pieces)
+                pieces, room = [], size
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        yield bytes(chunk)
+        yield b"".join(pieces)
         raise pcap.DamageError("compressed data that is cut off or damaged") from error
-    yield bytes(chunk)
+    yield b"".join(pieces)
 
 
 def _parse(chunks: Iterator[bytes], name: str) -> Iterator[Frames]:

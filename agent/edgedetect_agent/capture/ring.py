@@ -19,7 +19,7 @@ from edgedetect_agent.capture.packet_socket import SOL_PACKET, PacketSocket
 
 # Leaves 190 bytes of each frame, after the kernel's own header.
 SLOT_BYTES = 256
-_MAX_BATCH = 16_384
+_MAX_BATCH = 8192
 # While frames trickle in, the ring is checked this often for a burst.
 _CHECK_SECONDS = 0.02
 _ADD_MEMBERSHIP, _RX_RING, _VERSION, _TPACKET_V2, _PROMISCUOUS = 1, 5, 10, 1, 1

@@ -4,15 +4,17 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from edgedetect_agent.arrays import Array, Indices, Records, Strides, join, select
+from edgedetect_agent.arrays import SECOND, Array, Indices, Records, Strides, join, select
 from edgedetect_agent.flows.accumulate import accumulate
 from edgedetect_agent.flows.boundaries import IDLE_TIMEOUT, find_boundaries, flow_keys
 from edgedetect_agent.flows.record import FLOW
 from edgedetect_agent.keyed import Groups, KeyedTable, Runs
 
-# 25 MB when full. An office of a few hundred people keeps a tenth of this open.
-MAX_FLOWS = 80_000
-STRIDE = 16_384
+# 20 MB when full, and enough for 500 new flows a second, each of which lingers for two minutes.
+MAX_FLOWS = 65_536
+STRIDE = 8192
+# In a full table, an answered and open connection counts as this much more recent than it is.
+_OPEN_ADVANTAGE = 600 * SECOND
 # Snapshots and finished flows leave in pieces of this many, so that a flush needs little memory.
 _PIECE = 4096
 _NOT_DUE = np.iinfo(np.int64).max
@@ -32,8 +34,8 @@ class FlowTable:
         self._table = KeyedTable(FLOW, max_flows + STRIDE)
         self._strides = Strides(STRIDE)
         self._packets = 0
-        # Copies of two fields by slot: timers scan them without dragging whole records along.
-        self._due, self._deadline = np.zeros((2, max_flows + STRIDE), dtype=np.int64)
+        # By slot, and apart, so that timers and eviction scan them without reading whole records.
+        self._due, self._deadline, self._worth = np.zeros((3, max_flows + STRIDE), dtype=np.int64)
 
     def __len__(self) -> int:
         return len(self._table)
@@ -74,10 +76,11 @@ class FlowTable:
         )
 
         of_key = Runs(keys.begins[stretches.first])
-        self._table.store(slots, records.take(of_key.last))
+        self._table.store(slots, latest := records.take(of_key.last))
         stored["clock"] = self._due[slots]
-        self._due[slots] = records["clock"][of_key.last]
-        self._deadline[slots] = records["deadline"][of_key.last]
+        self._due[slots], self._deadline[slots] = latest["clock"], latest["deadline"]
+        in_use = (latest["bwd_packets"] > 0) & (latest["deadline"] - latest["end"] > IDLE_TIMEOUT)
+        self._worth[slots] = latest["end"] + in_use * _OPEN_ADVANTAGE
 
         # Every other record is final, and so is a stored one unless its stretch just went on.
         overtaken = known & ~(continued & (stored["look"] == records["look"][of_key.first]))
@@ -118,16 +121,12 @@ class FlowTable:
 
     def _evict(self) -> Iterator[Records]:
         """Make room, oldest first, sparing the connections in use for as long as possible."""
-        table = self._table
-        end = table.column("end")
-        lasting = (table.column("bwd_packets") > 0) & (
-            table.column("deadline") - end > IDLE_TIMEOUT
-        )
-        order = np.lexsort(
-            (table.column("id"), end, lasting & (end > self.clock - IDLE_TIMEOUT * 5))
-        )
-        chosen = np.zeros(len(table), dtype=bool)
-        chosen[order[: len(table) - self._max_flows]] = True
+        table, excess = self._table, len(self) - self._max_flows
+        worth = self._worth[table.slots]
+        limit = np.partition(worth, excess - 1)[excess - 1]
+        chosen, tied = worth < limit, np.flatnonzero(worth == limit)
+        by_age = table.rows["id"][table.slots[tied]].argsort()
+        chosen[tied[by_age[: excess - np.count_nonzero(chosen)]]] = True
         slots = table.remove(chosen)
         self.evicted += len(slots)
         unscored = slots[self._due[slots] != _NOT_DUE]

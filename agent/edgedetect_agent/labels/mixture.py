@@ -11,7 +11,7 @@ from edgedetect_shared.classes import BENIGN, CLASSES
 OWN_ATTACK_SHARE, OWN_BENIGN_SHARE = 0.25, 0.2
 # Samples labelled benign that the starter model flags. They take detection away, so they count
 # for little: it takes several sites to dismiss something for the whole fleet.
-DISMISSED_SHARE = 0.03
+DISMISSED_SHARE = 0.01
 # Of the rehearsal. The attack classes share the rest equally.
 REHEARSAL_BENIGN_SHARE = 0.5
 # A group with fewer samples gets a share in proportion, so that one stray sample teaches little.
@@ -20,11 +20,16 @@ FULL_SAMPLES = 16
 _DISMISSED = len(CLASSES)
 
 
-def mix_for_training(rows: Array, classes: Array) -> tuple[Array, Array, Array]:
-    """Rows, classes and weights. A site's attack classes count alike, whatever their sizes."""
+def mix_for_training(
+    rows: Array, classes: Array, *, trusted: bool = False
+) -> tuple[Array, Array, Array]:
+    """Rows, classes and weights. A site's attack classes count alike, whatever their sizes.
+
+    `trusted` is for a model that serves the labels' author alone, whose dismissals count in full.
+    """
     old_rows, old_classes = rehearsal()
     flagged = attack_kinds(load_detector_model().probabilities(rows)) != BENIGN
-    groups = np.where(flagged & (classes == BENIGN), _DISMISSED, classes)
+    groups = np.where(flagged & (classes == BENIGN) & (not trusted), _DISMISSED, classes)
     shares = np.append(_class_shares(classes, OWN_BENIGN_SHARE, OWN_ATTACK_SHARE), DISMISSED_SHARE)
     own = shares[groups] / np.maximum(np.bincount(groups), FULL_SAMPLES)[groups]
     shares = _class_shares(old_classes, REHEARSAL_BENIGN_SHARE, 1 - REHEARSAL_BENIGN_SHARE)
