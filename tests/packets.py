@@ -63,9 +63,7 @@ def flows_in(path, batch=BATCH_PACKETS, **options):
     """The CSV rows of a capture's flows, by start, with whole numbers as such."""
     text = io.StringIO()
     table = FlowTable(FlowWriter(text).write, **options)
-    for packets in Decoder().read(path, batch):
-        list(table.add(packets))
-    list(table.flush())
+    list(table.meter(Decoder().read(path, batch)))
     return read_flows(text.getvalue())
 
 

@@ -1,6 +1,6 @@
 """Array types, and the few array idioms that the packet path shares."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,27 @@ def select(records: Records, mask: Mask) -> Records:
 
 def join(parts: Sequence[Records]) -> Records:
     return np.concatenate([opaque(part) for part in parts]).view(parts[0].dtype)
+
+
+def among(values: Array, choices: Iterable[int]) -> Mask:
+    """`np.isin` for a few choices, without its fixed cost."""
+    mask = np.zeros(len(values), dtype=bool)
+    for choice in choices:
+        mask |= values == choice
+    return mask
+
+
+def rebatched(batches: Iterable[Records], size: int) -> Iterator[Records]:
+    """The same records in batches of `size`, which spreads the fixed cost of each NumPy call."""
+    strides, waiting = Strides(size), []
+    for batch in batches:
+        for piece, full in strides.cut(batch):
+            waiting.append(piece)
+            if full:
+                yield join(waiting)
+                waiting.clear()
+    if waiting:
+        yield join(waiting)
 
 
 class Strides:

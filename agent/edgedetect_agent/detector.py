@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from edgedetect_agent.arrays import Array, Records
+from edgedetect_agent import decay
+from edgedetect_agent.arrays import Array, Records, rebatched
 from edgedetect_agent.baseline import Baseline
 from edgedetect_agent.capture.decoder import Decoder
 from edgedetect_agent.features import Featurizer
@@ -16,7 +17,7 @@ from edgedetect_shared.classes import BENIGN
 from edgedetect_shared.model import Model
 
 # Gets snapshots, their feature rows, and the kind of attack that the model took each for.
-Observer = Callable[[Records, Array, Records], None]
+Observer = Callable[[Records, Array, Array], None]
 
 
 class Detector:
@@ -66,7 +67,7 @@ class Detector:
 
     def scan(self, batches: Iterable[Records]) -> list[Incident]:
         """Every incident in a whole capture, as it ended, in the order of their starts."""
-        news = [incident for packets in batches for incident in self.add(packets)] + self.flush()
+        news = self._score(_all_snapshots(self.table, batches)) + self.flush()
         return sorted(
             (each for each in news if each.closed), key=lambda each: (each.start, each.id)
         )
@@ -78,9 +79,10 @@ def scan(path: Path, model: Model, rules: Sequence[Rule] = ()) -> list[Incident]
 
 def feature_rows(batches: Iterable[Records]) -> Iterator[tuple[Records, Array]]:
     """The snapshots of a whole capture's packets, each with the row that a model would score."""
-    table, featurizer = FlowTable(), Featurizer()
-    for packets in batches:
-        for snapshots in table.add(packets):
-            yield from featurizer.rows(snapshots)
-    for snapshots in table.flush():
+    featurizer = Featurizer()
+    for snapshots in _all_snapshots(FlowTable(), batches):
         yield from featurizer.rows(snapshots)
+
+
+def _all_snapshots(table: FlowTable, batches: Iterable[Records]) -> Iterator[Records]:
+    return rebatched(table.meter(batches), decay.STRIDE)

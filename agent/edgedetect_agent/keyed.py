@@ -125,8 +125,10 @@ class KeyedTable:
             if len(new) > free:
                 raise OverflowError("the table's owner did not evict in time")
             slots[new] = self._free[free - len(new) : free]
-            self._keys = np.insert(self._keys, places[new], keys[new])
-            self.slots = np.insert(self.slots, places[new], slots[new])
+            places, old = places[new] + np.arange(len(new)), np.ones(len(self) + len(new), bool)
+            old[places] = False
+            self._keys = _merged(self._keys, old, keys[new], places)
+            self.slots = _merged(self.slots, old, slots[new], places)
         return slots, known
 
     def store(self, slots: Indices, records: Records) -> None:
@@ -145,3 +147,10 @@ class KeyedTable:
             self._free[free : free + len(removed)] = removed
             self._keys, self.slots = self._keys[~mask], self.slots[~mask]
         return removed
+
+
+def _merged(values: Array, kept: Mask, added: Array, places: Indices) -> Array:
+    """`np.insert`, less its sorting of places that are in order already."""
+    merged = np.empty(len(kept), dtype=values.dtype)
+    merged[kept], merged[places] = values, added
+    return merged

@@ -44,10 +44,7 @@ def write_flows(paths: Sequence[Path], output: Path) -> None:
         writer = FlowWriter(file)
         for path in paths:
             decoder, table, before = Decoder(), FlowTable(writer.write), writer.rows
-            for packets in decoder.read(path):
-                for _ in table.add(packets):
-                    pass
-            for _ in table.flush():
+            for _ in table.meter(decoder.read(path)):
                 pass
             _account(path, decoder, table, counted(writer.rows - before, "flow"))
 

@@ -3,12 +3,12 @@ from contextlib import closing
 import pytest
 import yaml
 
-from tests.agent.harness import RunningAgent, Wire
+from tests.agent.harness import Hosts, RunningAgent
 
 
 @pytest.fixture
 def wire():
-    with closing(Wire()) as made:
+    with closing(Hosts()) as made:
         made.connect()
         made.serve()
         yield made

@@ -4,7 +4,6 @@ import json
 import os
 import queue
 import re
-import secrets
 import shutil
 import signal
 import subprocess
@@ -13,9 +12,9 @@ import threading
 import time
 from pathlib import Path
 
+from edgedetect_lab.bench.wire import Wire
 from tests.conftest import unavailable
 
-SENSOR, SENDER = "10.77.0.1", "10.77.0.2"
 PATIENCE = 60
 
 
@@ -71,35 +70,14 @@ class RunningAgent:
         self.process.wait()
 
 
-class Wire:
+class Hosts(Wire):
+    """The two ends of a wire, running traffic_host.py."""
+
     def __init__(self):
         if os.geteuid() or not shutil.which("ip"):
             unavailable("needs root and iproute2, to make network namespaces")
-        self.sensor, self.sender = (f"edgedetect-{secrets.token_hex(4)}" for _ in range(2))
+        super().__init__()
         self._server = None
-        for name in (self.sensor, self.sender):
-            subprocess.run(["ip", "netns", "add", name], check=True)
-            # Without IPv6 and ARP, nothing crosses the wire but what a test sends.
-            switch = "/proc/sys/net/ipv6/conf/default/disable_ipv6"
-            subprocess.run([*self.inside(name), "sh", "-c", f"echo 1 > {switch}"], check=False)
-
-    def inside(self, name):
-        return ["ip", "netns", "exec", name]
-
-    def ip(self, name, command):
-        arguments = ["ip", "-n", name, *command.split()]
-        return subprocess.run(arguments, check=True, capture_output=True, text=True).stdout
-
-    def connect(self):
-        self.ip(self.sensor, f"link add wire type veth peer name wire netns {self.sender}")
-        for name, own in ((self.sensor, 1), (self.sender, 2)):
-            self.ip(name, f"link set wire address 02:00:00:00:00:0{own} up")
-            self.ip(name, f"address add 10.77.0.{own}/24 dev wire")
-        self.introduce()
-
-    def introduce(self):
-        for name, other in ((self.sensor, 2), (self.sender, 1)):
-            self.ip(name, f"neigh replace 10.77.0.{other} lladdr 02:00:00:00:00:0{other} dev wire")
 
     def serve(self):
         self._server = subprocess.Popen(self._host(self.sensor, "serve"), stdout=subprocess.PIPE)
@@ -110,16 +88,11 @@ class Wire:
         command = self._host(self.sender, *arguments)
         return float(subprocess.check_output(command, timeout=PATIENCE).split()[0])
 
-    def crossed(self):
-        counters = json.loads(self.ip(self.sensor, "-j -s link show wire"))[0]["stats64"]
-        return counters["rx"]["packets"] + counters["tx"]["packets"]
-
     def close(self):
         if self._server:
             self._server.kill()
             self._server.wait()
-        for name in (self.sensor, self.sender):
-            subprocess.run(["ip", "netns", "delete", name], check=True)
+        super().close()
 
     def _host(self, name, *arguments):
         script = Path(__file__).with_name("traffic_host.py")

@@ -9,7 +9,8 @@ import time
 
 import pytest
 
-from tests.agent.harness import SENDER, SENSOR, wait_for
+from edgedetect_lab.bench.wire import SENDER, SENSOR
+from tests.agent.harness import wait_for
 from tests.conftest import unavailable
 from tests.packets import flows_in, read_flows
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edgedetect_agent.arrays import Array, Records, Strides, join, opaque, select
+from edgedetect_agent.arrays import Array, Records, among, opaque, rebatched, select
 from edgedetect_agent.capture.clock import FileClock, LiveClock
 from edgedetect_agent.capture.files import read_frames
 from edgedetect_agent.capture.fragments import Fragments
@@ -54,15 +54,7 @@ class Decoder:
 
     def read(self, path: Path, batch_packets: int = BATCH_PACKETS) -> Iterator[Records]:
         """A capture's packets, in batches of one size whatever the size of its frames."""
-        strides, waiting = Strides(batch_packets), []
-        for frames in read_frames(path):
-            for piece, full in strides.cut(self.decode(frames)):
-                waiting.append(piece)
-                if full:
-                    yield join(waiting)
-                    waiting.clear()
-        if waiting:
-            yield join(waiting)
+        return rebatched(map(self.decode, read_frames(path)), batch_packets)
 
     def decode(self, frames: Frames) -> Records:
         packets = np.zeros(len(frames), dtype=PACKET)
@@ -126,7 +118,7 @@ def _read_transport(
     if is_icmp.any():
         for version, replies in ICMP_REPLIES.items():
             rows = np.flatnonzero(is_icmp & (proto == version))
-            reply[rows] = np.isin(first_pair[rows] >> 8, list(replies.values()))
+            reply[rows] = among(first_pair[rows] >> 8, replies.values())
     packets["reply"] |= reply | dns
 
     size: Array = np.maximum(

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from edgedetect_agent.arrays import Array, Indices
+from edgedetect_agent.arrays import Array, Indices, among
 from edgedetect_agent.capture.frames import Frames, gather
 
 ETHERNET, RAW_IP, COOKED = 1, 101, 113
@@ -56,8 +56,9 @@ def strip_links(frames: Frames) -> Links:
             from edgedetect_agent.capture.rare_links import strip_with_scapy
 
             strip_with_scapy(frames, links, rows, link_type)
-    rows = np.flatnonzero((links.kind != IPV4_TYPE) & (links.kind != IPV6_TYPE))
+    rows = np.flatnonzero(links.kind != IPV4_TYPE)
     for _ in range(_MAX_DEPTH):
+        rows = rows[~among(links.kind[rows], (IPV4_TYPE, IPV6_TYPE, ARP_TYPE))]
         rows = rows[links.offset[rows] < frames.start[rows] + frames.captured[rows]]
         if not len(rows):
             break
@@ -70,14 +71,14 @@ def _strip_one_header(data: bytes | bytearray, links: Links, rows: Indices) -> I
     kind, offset = links.kind[rows], links.offset[rows]
     first = gather(data, ">u4", offset).astype(np.int64)
     fourth_pair = gather(data, ">u2", offset + 6).astype(np.int64)
-    tagged, labelled = np.isin(kind, _VLAN_TYPES), np.isin(kind, _MPLS_TYPES)
+    tagged, labelled = among(kind, _VLAN_TYPES), among(kind, _MPLS_TYPES)
     pppoe, bare = kind == _PPPOE_TYPE, kind == _BY_VERSION
     snap = (kind >= 0) & (kind <= _MAX_LLC_LENGTH) & (first == _SNAP)
     version = first >> 28
     cases = [
         (tagged, first & 0xFFFF, 4),
         (labelled, np.where(first & 0x100, _BY_VERSION, kind), 4),
-        (pppoe, np.where(np.isin(fourth_pair, (0x21, 0x57)), _BY_VERSION, NOT_IP), 8),
+        (pppoe, np.where(among(fourth_pair, (0x21, 0x57)), _BY_VERSION, NOT_IP), 8),
         (snap, fourth_pair, 8),
         (bare, np.select([version == 4, version == 6], [IPV4_TYPE, IPV6_TYPE], NOT_IP), 0),
     ]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from edgedetect_agent.addresses import IPV4_PREFIX
-from edgedetect_agent.arrays import Array, Indices, Records
+from edgedetect_agent.arrays import Array, Indices, Records, among
 from edgedetect_agent.capture.frames import Frames, gather, layout
 from edgedetect_agent.capture.link import ARP_TYPE, IPV4_TYPE, IPV6_TYPE, Links
 from edgedetect_agent.capture.packets import ARP
@@ -69,7 +69,7 @@ class Datagrams:
         packets["src"][rows], packets["dest"][rows] = header["src"], header["dest"]
         packets["proto"][rows] = header["next"]
         for _ in range(_MAX_EXTENSIONS):
-            chained = np.isin(packets["proto"][rows], _EXTENSION_HEADERS)
+            chained = among(packets["proto"][rows], _EXTENSION_HEADERS)
             rows = rows[chained & (self.fragment_offset[rows] == 0)]
             if not len(rows):
                 break

@@ -1,6 +1,6 @@
 """The flow table: packets in; snapshots to score, and finished flows, out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -46,6 +46,12 @@ class FlowTable:
             yield from self._fire_timers(int(piece["clock"][-1]), early, causes)
             if stride_ends and len(self) > self._max_flows:
                 yield from self._evict()
+
+    def meter(self, batches: Iterable[Records]) -> Iterator[Records]:
+        """A whole capture, to its end."""
+        for packets in batches:
+            yield from self.add(packets)
+        yield from self.flush()
 
     def advance(self, clock: int) -> Iterator[Records]:
         """Let time pass on a silent link."""

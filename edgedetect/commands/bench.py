@@ -1,0 +1,84 @@
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from edgedetect_lab.bench.processes import Figure
+
+PEER_PYTHON = click.option(
+    "--peer-python",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="An interpreter that has HEU and Flower.  [default: this one]",
+)
+
+
+@click.group(invoke_without_command=True)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON line for each figure.")
+@click.pass_context
+def command(context: click.Context, as_json: bool) -> None:
+    """Measure EdgeDetect and its peers side by side. Alone, it runs `scan`."""
+    context.obj = as_json
+    if context.invoked_subcommand is None:
+        context.invoke(scan)
+
+
+@command.command()
+@click.argument("captures", nargs=-1, type=click.Path(exists=True, path_type=Path))
+@click.option("--packets", default=10**6, show_default=True, type=click.IntRange(1000, 10**7))
+@click.option("--repeats", default=3, show_default=True, type=click.IntRange(1, 100))
+def scan(captures: tuple[Path, ...] | None, packets: int, repeats: int) -> None:
+    """Captures, or generated traffic, to incidents: NFStream and Suricata."""
+    from edgedetect_lab.bench.files import bench_scan
+
+    _show(bench_scan(captures or (), packets, repeats))
+
+
+@command.command()
+def live() -> None:
+    """The highest live rate with no loss: NFStream and scapy. Needs root."""
+    from edgedetect_lab.bench.live import bench_rate
+
+    _show(bench_rate())
+
+
+@command.command()
+def footprint() -> None:
+    """The live agent's memory, and its CPU when idle. Needs root."""
+    from edgedetect_lab.bench.live import bench_footprint
+
+    _show(bench_footprint())
+
+
+@command.command()
+def scoring() -> None:
+    """The model alone: scikit-learn's random forest."""
+    from edgedetect_lab.bench.arithmetic import bench_scoring
+
+    _show(bench_scoring())
+
+
+@command.command()
+@PEER_PYTHON
+def encryption(peer_python: Path | None) -> None:
+    """From votes to ciphertexts: python-paillier and HEU."""
+    from edgedetect_lab.bench.arithmetic import bench_encryption
+    from edgedetect_lab.bench.processes import Peers
+
+    _show(bench_encryption(Peers(peer_python)))
+
+
+def _show(figures: Iterable["Figure"]) -> None:
+    from edgedetect_lab.bench.processes import machine
+
+    as_json, hardware, work = click.get_current_context().obj, machine(), None
+    for figure in figures:
+        if as_json:
+            click.echo(json.dumps(figure._asdict() | {"machine": hardware}))
+            continue
+        if figure.work != work:
+            click.echo(f"{(work := figure.work)} ({hardware})")
+        digits = 0 if figure.value >= 100 else 2 if figure.value >= 1 else 3
+        click.echo(f"  {figure.contestant:<40}{figure.value:>12,.{digits}f} {figure.unit}")

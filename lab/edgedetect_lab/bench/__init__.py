@@ -1,0 +1,1 @@
+"""EdgeDetect and its peers, side by side in one run."""

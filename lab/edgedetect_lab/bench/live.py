@@ -1,0 +1,142 @@
+"""The live agent on a wire between two namespaces: its highest rate, its memory, its idling."""
+
+import os
+import re
+import shutil
+import signal
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from ipaddress import ip_address
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import psutil
+
+from edgedetect_lab.bench.processes import EDGEDETECT, Figure, Peers
+from edgedetect_lab.bench.wire import INTERFACE, SENDER, SENSOR, Wire
+from edgedetect_lab.traffic import mixed_traffic, write_pcap
+from edgedetect_lab.traffic.packets import TCP, UDP
+from edgedetect_shared.errors import UserError
+
+# Several times longer than any contestant's buffer lasts at its limit.
+TRIAL_SECONDS = 5
+LOWEST_RATE, HIGHEST_RATE, PRECISION = 500, 4_000_000, 1.1
+ORDINARY_RATE, ORDINARY_SECONDS, IDLE_SECONDS = 5000, 30, 30
+_SAMPLE_PACKETS, _MARKER_PORT, _START_SECONDS = 1_000_000, 4, 3
+
+
+class Track:
+    def __init__(self, wire: Wire, folder: Path) -> None:
+        self._wire, self._folder = wire, folder
+        self._traffic, self._marker, self._log = (
+            folder / "traffic",
+            folder / "marker",
+            folder / "log",
+        )
+        traffic = mixed_traffic(_SAMPLE_PACKETS, seed=2)
+        packets = traffic.packets[np.isin(traffic.packets["proto"], (TCP, UDP))]
+        packets = packets[(packets["fragment"] == 0) & (packets["dport"] != _MARKER_PORT)]
+        # Only the two test hosts' addresses go on the wire, in frames short enough to be whole.
+        hosts = np.array([int(ip_address(SENSOR)), int(ip_address(SENDER))])
+        side = (packets["src"] < packets["dst"]).astype(int)
+        packets["src"], packets["dst"] = hosts[side], hosts[1 - side]
+        packets["payload"] = packets["payload"].clip(max=64)
+        write_pcap(self._traffic, replace(traffic, packets=packets))
+        packets["proto"][0], packets["dport"][0] = UDP, _MARKER_PORT
+        write_pcap(self._marker, replace(traffic, packets=packets[:1]))
+
+    def contestants(self) -> dict[str, Sequence[str]]:
+        agent = "agent", "--interface", INTERFACE, "--state-dir", str(self._folder / "state")
+        commands: dict[str, Sequence[str]] = {"EdgeDetect": [*EDGEDETECT, *agent]}
+        if Peers().has("nfstream"):
+            commands["NFStream"] = Peers().command("nfstream_meter", INTERFACE, _MARKER_PORT)
+        return commands | {"scapy": Peers().command("scapy_sniffer", INTERFACE, _MARKER_PORT)}
+
+    @contextmanager
+    def running(self, command: Sequence[str]) -> Iterator[psutil.Process]:
+        with self._log.open("w") as log:
+            inside = [*self._wire.inside(self._wire.sensor), *command]
+            process = subprocess.Popen(inside, stdout=log, stderr=log, process_group=0)
+        try:
+            time.sleep(_START_SECONDS)
+            yield psutil.Process(process.pid)
+            process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(10)
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+    def replay(self, rate: float, seconds: float) -> float:
+        """Returns the rate that the sender reached."""
+        pace = f"--pps={rate:.0f}", f"--pps-multi={max(rate // 20_000, 1):.0f}"
+        report = self._send(self._traffic, *pace, f"--limit={rate * seconds:.0f}", "--loop=100")
+        return float(re.findall(r"([\d.]+) pps", report)[-1])
+
+    def trial(self, command: Sequence[str], rate: float) -> float | None:
+        """The rate reached, if the contestant counted every packet."""
+        with self.running(command):
+            before = self._wire.crossed()
+            reached = self.replay(rate, TRIAL_SECONDS)
+            # A peer gives its count when it meets a marker, which NFStream must first expire.
+            time.sleep(1)
+            self._send(self._marker)
+            sent = self._wire.crossed() - before
+            if command[:3] != list(EDGEDETECT):
+                time.sleep(3)
+                self._send(self._marker)
+                time.sleep(3)
+        counts = re.findall(r"^(?:Stopped. )?([\d,]+)(?: packets|$)", self._log.read_text(), re.M)
+        return reached if counts and int(counts[-1].replace(",", "")) >= sent else None
+
+    def _send(self, path: Path, *options: str) -> str:
+        command = ["tcpreplay", "--preload-pcap", "--intf1", INTERFACE, *options, str(path)]
+        inside = [*self._wire.inside(self._wire.sender), *command]
+        return subprocess.run(inside, check=True, capture_output=True, text=True).stdout
+
+
+@contextmanager
+def _track() -> Iterator[Track]:
+    if os.geteuid() or not all(map(shutil.which, ("ip", "tcpreplay"))):
+        raise UserError("This needs root, iproute2 and tcpreplay, for its two network namespaces.")
+    with TemporaryDirectory() as folder, closing(Wire()) as wire:
+        wire.connect()
+        yield Track(wire, Path(folder))
+
+
+def bench_rate() -> Iterator[Figure]:
+    with _track() as track:
+        for name, command in track.contestants().items():
+            low, high, best = float(LOWEST_RATE), float(HIGHEST_RATE), 0.0
+            while high / low > PRECISION:
+                rate = (low * high) ** 0.5
+                reached = track.trial(command, rate)
+                low, high = (rate, high) if reached else (low, rate)
+                best = max(best, reached or 0)
+                if reached and reached < rate / PRECISION:
+                    name += " (the sender's limit)"
+                    break
+            yield Figure("Highest live rate with no loss", name, best, "packets/s")
+
+
+def bench_footprint() -> Iterator[Figure]:
+    with _track() as track:
+        for name, command in track.contestants().items():
+            with track.running(command) as process:
+                family = [process, *process.children(recursive=True)]
+                before = _cpu_seconds(family)
+                time.sleep(IDLE_SECONDS)
+                share = (_cpu_seconds(family) - before) / IDLE_SECONDS
+                yield Figure("Idle", name, 100 * share, "% of a core")
+                track.replay(ORDINARY_RATE, ORDINARY_SECONDS)
+                largest = max(each.memory_info().rss for each in family) / 2**20
+                yield Figure(f"Resident at {ORDINARY_RATE:,} packets/s", name, largest, "MB")
+
+
+def _cpu_seconds(processes: Sequence[psutil.Process]) -> float:
+    return sum(sum(each.cpu_times()[:2]) for each in processes)
