@@ -21,7 +21,7 @@ from edgedetect_shared.crypto.numbers import (
     to_bytes,
 )
 
-# Six bits a step make a 7 MB table at 2048 bits; eight would save a quarter and take 21 MB.
+# Six bits a step make an 8 MB table at 2048 bits; eight would save a quarter and take 24 MB.
 TABLE_WINDOW = 6
 # A proof's mask hides a sum of up to 2**12 challenges times secrets, with 128 bits to spare.
 MAX_CIPHERTEXTS = 1 << 12
@@ -58,26 +58,34 @@ class PublicKey:
         return self.bits // 4
 
     @cached_property
-    def _table(self) -> list[list[mpz]]:
-        rows, base = [], self.h
+    def _table(self) -> list[list[tuple[mpz, int]]]:
+        """Each power of h as (r, t), for r (1 + t n) with r below n.
+
+        Multiplying by r alone takes half the time, and the factors (1 + t n) combine by adding t.
+        """
+        rows, base, n = [], self.h, self.n
         for _ in range(0, self.bits // 2 + MASK_BITS + 1, TABLE_WINDOW):
-            row = [mpz(1)]
+            row, power, inverse, step_back = [], mpz(1), mpz(1), invert(base, n)
             for _ in range(1 << TABLE_WINDOW):
-                row.append(row[-1] * base % self.square)
-            base = row.pop()
-            rows.append(row)
+                high, low = divmod(power, n)
+                row.append((int(low), int(high * inverse % n)))
+                power, inverse = power * base % self.square, inverse * step_back % n
+            base = power
+            # Made anew, since a remainder keeps all the room that its dividend took.
+            rows.append([(mpz(low), term) for low, term in row])
         return rows
 
     def power_of_h(self, exponent: mpz) -> mpz:
-        result, square, rest = mpz(1), self.square, int(exponent)
+        product, total, square, rest = mpz(1), 0, self.square, int(exponent)
         for row in self._table:
             if not rest:
                 break
-            result = result * row[rest & ((1 << TABLE_WINDOW) - 1)] % square
+            factor, term = row[rest & ((1 << TABLE_WINDOW) - 1)]
+            product, total = product * factor % square, total + term
             rest >>= TABLE_WINDOW
         if rest:
             raise CryptoError("an exponent is too long")
-        return result
+        return self.blinded(mpz(total), product)
 
     def blinded(self, plaintext: mpz, blinding: mpz) -> mpz:
         return (1 + plaintext * self.n) * blinding % self.square
