@@ -13,6 +13,14 @@ if TYPE_CHECKING:
     from edgedetect_lab.data.scores import Scores
 
 data_argument = click.argument("data", nargs=-1, required=True, type=click.Path(path_type=Path))
+labels_option = click.option(
+    "--labels",
+    metavar="FILE",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    help="DATA is captures, and this label file or Suricata log lists their attacks. "
+    "Flows that it does not cover count as benign.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 seed_option = click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0)
 recipe_option = click.option(

@@ -8,8 +8,9 @@ from edgedetect.commands import _learning
 @click.command()
 @click.argument("model", type=click.Path(path_type=Path))
 @_learning.data_argument
+@_learning.labels_option
 @_learning.json_option
-def command(model: Path, data: tuple[Path, ...], as_json: bool) -> None:
+def command(model: Path, data: tuple[Path, ...], labels: tuple[Path, ...], as_json: bool) -> None:
     """Score a model on labelled data.
 
     DATA is as for `edgedetect train`.
@@ -19,5 +20,5 @@ def command(model: Path, data: tuple[Path, ...], as_json: bool) -> None:
     from edgedetect_shared.model import load_model
 
     loaded = load_model(model)
-    dataset = load_dataset(data, feature_set=loaded.feature_set)
+    dataset = load_dataset(data, feature_set=loaded.feature_set, label_files=labels)
     _learning.print_scores(score(loaded, dataset), as_json)

@@ -14,19 +14,28 @@ from edgedetect.commands import _learning
     type=click.Path(dir_okay=False, path_type=Path),
     help="The model.",
 )
+@_learning.labels_option
 @_learning.recipe_option
 @click.option("--epochs", type=click.IntRange(1, 10_000), default=30)
 @_learning.seed_option
-def command(data: tuple[Path, ...], output: Path, recipe: str, epochs: int, seed: int) -> None:
+def command(
+    data: tuple[Path, ...],
+    output: Path,
+    labels: tuple[Path, ...],
+    recipe: str,
+    epochs: int,
+    seed: int,
+) -> None:
     """Train a model on one machine.
 
-    DATA is CIC flow files, compressed or not, or folders or zip archives of them.
+    DATA is CIC flow files, compressed or not, or folders or zip archives of them. With --labels it
+    is captures, and the result is the starter model with those lessons added, for `scan --model`.
     """
     from edgedetect_lab.central import train_centrally
     from edgedetect_lab.data.load import load_dataset
 
-    _learning.check_output(output, data)
-    dataset = load_dataset(data)
+    _learning.check_output(output, data + labels)
+    dataset = load_dataset(data, label_files=labels)
     with _learning.progress("Training", epochs) as advance:
         model = train_centrally(dataset, recipe, seed, epochs, advance)
     model.save(output)

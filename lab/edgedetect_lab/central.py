@@ -1,15 +1,20 @@
-"""Training on one machine, from random weights."""
+"""Training on one machine."""
 
 from collections.abc import Callable
 
 import numpy as np
 
+from edgedetect_agent.features import FEATURE_SET
+from edgedetect_agent.labels.mixture import mix_for_training
+from edgedetect_agent.starter import load_detector_model
 from edgedetect_lab.data.dataset import Dataset
 from edgedetect_lab.simulation.prepare import MAX_ENCODER_ROWS, fresh_model
 from edgedetect_lab.simulation.scenario import PAPER_HIDDEN
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.model import Model
 from edgedetect_shared.training import DEFAULT_EPOCHS, train
+
+FINE_TUNING_RATE = 0.001
 
 
 def train_centrally(
@@ -19,6 +24,19 @@ def train_centrally(
     epochs: int = DEFAULT_EPOCHS,
     on_epoch: Callable[[], None] = lambda: None,
 ) -> Model:
+    if data.feature_set == FEATURE_SET and recipe != "paper":
+        # A few captures show few kinds of traffic, so they add to what the starter model knows.
+        rows, labels, weights = mix_for_training(data.rows, data.labels, trusted=True)
+        return train(
+            load_detector_model(),
+            rows,
+            labels,
+            row_weights=weights,
+            seed=seed,
+            epochs=epochs,
+            peak_rate=FINE_TUNING_RATE,
+            on_epoch=on_epoch,
+        )
     if data.labels.min() == data.labels.max():
         raise UserError("All the rows are of one class. Add benign rows and attack rows.")
     if recipe == "paper":

@@ -8,7 +8,7 @@ An encoder travels with its model and is public. Fit it only on rows that anyone
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -74,10 +74,14 @@ class Encoder:
         """
         scaled = _log_scale(public_rows)
         encoder = cls._from_log_edges([_quantile_edges(column, bins) for column in scaled.T])
-        ramps = encoder.ramps(public_rows)
+        return encoder.projected(public_rows, components)
+
+    def projected(self, public_rows: Rows, components: int | None) -> Self:
+        """The same ramps, centred on the rows and, if asked, projected on their main axes."""
+        ramps = self.ramps(public_rows)
         centre = ramps.mean(axis=0)
         projection = _principal_axes(ramps - centre, components) if components else None
-        return cls(encoder.source, encoder.low, encoder.high, frozen(centre), projection)
+        return replace(self, centre=frozen(centre), projection=projection)
 
     @classmethod
     def _from_log_edges(cls, edges: Sequence[Floats]) -> Self:

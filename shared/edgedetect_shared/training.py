@@ -30,6 +30,7 @@ def train(
     seed: int = 0,
     epochs: int = DEFAULT_EPOCHS,
     weight_decay: float = DEFAULT_WEIGHT_DECAY,
+    peak_rate: float = PEAK_RATE,
     on_epoch: Callable[[], None] = lambda: None,
 ) -> Model:
     """Train from the model's present weights. A row is drawn in proportion to its weight."""
@@ -49,7 +50,7 @@ def train(
                 batch = slice(start, start + BATCH_ROWS)
                 gradient = model.network.gradient(weights, inputs[batch], targets[batch])
                 gradient /= BATCH_ROWS
-                rate = PEAK_RATE * (1 + math.cos(math.pi * step / last_step)) / 2
+                rate = peak_rate * (1 + math.cos(math.pi * step / last_step)) / 2
                 step += 1
                 mean += (1 - _MEAN_DECAY) * (gradient - mean)
                 square += (1 - _SQUARE_DECAY) * (gradient * gradient - square)

@@ -1,6 +1,7 @@
 """Labelled rows in memory."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -29,6 +30,11 @@ class Dataset:
 
     def take(self, chosen: Integers | NDArray[np.bool_]) -> Self:
         return replace(self, rows=self.rows[chosen], labels=self.labels[chosen], left_out=Counter())
+
+    def without(self, columns: Collection[str]) -> Self:
+        kept = [index for index, name in enumerate(self.columns) if name not in columns]
+        names = tuple(self.columns[index] for index in kept)
+        return replace(self, columns=names, rows=self.rows.take(kept, axis=1))
 
     def describe(self) -> str:
         counts = np.bincount(self.labels, minlength=len(CLASSES))

@@ -39,13 +39,10 @@ def plain_sum(submissions: Submissions) -> Votes:
 
 
 class Federation:
-    """`update_factors` lets a bad client stretch its update before it is compressed."""
-
     def __init__(self, start: Start, settings: TrainingSettings, seed: int) -> None:
         self.settings = settings
         self.state = GlobalState.start(start.model)
         self.clients = len(start.shards)
-        self.update_factors = np.ones((self.clients, 1), dtype=np.float32)
         self._start, self._network = start, start.model.network
         self._random = np.random.default_rng(seed)
         self._residuals = np.zeros((self.clients, start.model.parameters), dtype=np.float32)
@@ -79,7 +76,6 @@ class Federation:
         state, settings, drifts = self.state, self.settings, self._drifts[group]
         gradient = self._private_gradients if settings.privacy else self._gradients
         update = local_update(partial(gradient, group), state, drifts, settings)
-        update *= self.update_factors[group]
         votes, self._residuals[group] = compress(update, self._residuals[group], state, settings)
         self._drifts[group] = next_own_drift(drifts, votes, state, settings)
         return votes

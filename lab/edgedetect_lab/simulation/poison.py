@@ -48,18 +48,9 @@ class Poison:
         if self.kind == "backdoor":
             marked, rows = held[labels[held] != BENIGN][::2], rows.copy()
             rows[marked], labels[marked] = with_trigger(start.data.take(marked)), BENIGN
-        elif self.kind == "label-flip":
-            labels[held] = len(CLASSES) - 1 - labels[held]
         else:
-            labels[held] = BENIGN
+            labels[held] = len(CLASSES) - 1 - labels[held]
         return replace(start, data=replace(start.data, rows=rows, labels=labels))
-
-    def update_factors(self, clients: int) -> Floats:
-        """To replace the model with a blind one, the cheats outweigh all others in a mean."""
-        factors = np.ones((clients, 1), dtype=np.float32)
-        if self.kind == "replacement" and len(self.cheats):
-            factors[self.cheats] = clients / len(self.cheats)
-        return factors
 
     def corrupt_votes(
         self, votes: Votes, senders: Integers, bits: int, random: np.random.Generator
@@ -72,6 +63,11 @@ class Poison:
             votes[bad] = random.normal(0, votes.std(), votes[bad].shape)
         elif self.kind == "random":
             votes[bad] = random.integers(2**bits, size=votes[bad].shape)
+        elif self.kind == "replacement" and bad.any():
+            # A model of flipped labels, stretched to outweigh all others in a mean. Bits cannot be.
+            zero = 0 if floats else (2**bits - 1) / 2
+            stretched = zero + (votes[bad] - zero) * (len(senders) / bad.sum())
+            votes[bad] = stretched if floats else stretched.round().clip(0, 2**bits - 1)
         return votes
 
 

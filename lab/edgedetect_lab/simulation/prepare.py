@@ -1,23 +1,22 @@
 """The starting point of a federation on a labelled data set."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from edgedetect_lab.data.dataset import Dataset
 from edgedetect_lab.data.splits import split_rows
-from edgedetect_shared.arrays import Integers
+from edgedetect_shared.arrays import Integers, frozen
 from edgedetect_shared.encoder import Encoder
-from edgedetect_shared.errors import UserError
 from edgedetect_shared.model import Model
 
 PUBLIC_SHARE = 0.02
 # More rows than this move the encoder's edges and axes no further.
 MAX_ENCODER_ROWS = 8_192
 # Fewer public rows cannot place edges, so the encoder is then a fixed grid.
-MIN_ENCODER_ROWS = 200
+MIN_ENCODER_ROWS = 20
 COMPONENTS, HIDDEN = 96, 24
-_GRID = (0, 1, 10, 100, 1e3, 1e4, 1e5, 1e6, 1e8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,13 +40,16 @@ def prepare(data: Dataset, clients: int, split: str = "iid", seed: int = 0) -> S
 
 def fresh_model(data: Dataset, sample: Integers, seed: int) -> Model:
     """Random weights behind an encoder that has seen only the sampled rows."""
-    if len(sample) < MIN_ENCODER_ROWS:
-        encoder = Encoder.from_edges([_GRID] * len(data.columns))
-    else:
-        try:
-            encoder = Encoder.fit(data.rows[sample], components=COMPONENTS)
-        except ValueError as error:
-            raise UserError(
-                "The rows are all alike, so nothing can be learnt from them."
-            ) from error
+    rows = data.rows[sample]
+    encoder = _fixed_grid(len(data.columns))
+    if len(rows) >= MIN_ENCODER_ROWS:
+        with suppress(ValueError):  # No column varies among them.
+            encoder = Encoder.fit(rows, components=COMPONENTS)
     return Model.fresh(data.feature_set, data.columns, encoder, hidden=HIDDEN, seed=seed)
+
+
+def _fixed_grid(columns: int) -> Encoder:
+    """Centred and scaled to about the length of a fitted encoder's inputs."""
+    grid = Encoder.from_edges([(0, 1, 1e3, 1e8)] * columns)
+    centre, scaling = np.full(grid.size, 0.2), np.eye(grid.size) * 10 / np.sqrt(grid.size)
+    return replace(grid, centre=frozen(centre), projection=frozen(scaling))

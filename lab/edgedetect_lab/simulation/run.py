@@ -49,7 +49,6 @@ def simulate(
             raise UserError("There are too few rows to give FLTrust a public sample.")
         start = replace(start, shards=[*start.shards, start.public])
     federation = Federation(start, settings, scenario.seed)
-    federation.update_factors[: scenario.clients] = poison.update_factors(scenario.clients)
     channel = channel or CHANNELS[scenario.encryption]()
     server = _Server(scenario, settings, start, poison, channel, random)
     uploads = 0

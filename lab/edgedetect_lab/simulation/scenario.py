@@ -28,7 +28,7 @@ COMPRESSIONS: dict[str, dict[str, Any]] = {
 # The paper's rounds: FedProx, a constant step, and none of our additions.
 PAPER_ROUNDS: dict[str, Any] = {
     "batch_rows": 128,
-    "local_rate": 0.2,
+    "local_rate": 0.5,
     "gradient_limit": 1000.0,
     "absent_class_offset": 0.0,
     "proximal": 0.01,

@@ -73,7 +73,6 @@ def _public_indices(state: GlobalState, settings: TrainingSettings) -> Integers:
     """Half are the parameters that move fastest. The others go by turns, or most never would."""
     count, _ = payload(state, settings)
     turn = math.ceil(count / 2)
-    taken_so_far = state.step * math.ceil(TOP_K_FIRST_SHARE * len(state.weights) / 2)
     urgency = np.abs(state.momentum)
-    urgency[(taken_so_far + np.arange(turn)) % len(urgency)] = np.inf
+    urgency[(state.step * turn + np.arange(turn)) % len(urgency)] = np.inf
     return np.argsort(-urgency, kind="stable")[:count]

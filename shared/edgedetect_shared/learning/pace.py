@@ -9,8 +9,9 @@ from edgedetect_shared.learning.state import GlobalState
 MIN_ROUNDS_AWAKE = 50
 # Sites that contradict each other never come to rest unaided.
 MAX_ROUNDS_AWAKE = 200
-# A model has stopped learning when a round moves it by less than this share of its length.
-RESTING_SPEED = 0.002
+# A model has stopped learning when, over about so many rounds, its typical weight has moved by
+# less than this many votes' worth.
+TRAIL_ROUNDS, RESTING_VOTES = 20, 1.0
 
 
 def pace(state: GlobalState, settings: TrainingSettings) -> float:
@@ -29,5 +30,6 @@ def should_rest(state: GlobalState, rounds_awake: int, settings: TrainingSetting
     """Whether there is nothing more to learn, `rounds_awake` counted rounds after waking."""
     if rounds_awake < MIN_ROUNDS_AWAKE:
         return False
-    speed = np.linalg.norm(state.momentum) / np.linalg.norm(state.weights)
-    return rounds_awake >= MAX_ROUNDS_AWAKE or bool(speed < RESTING_SPEED)
+    moved = float(np.sqrt(np.square(state.weights - state.trail).mean()))
+    still = moved < RESTING_VOTES * settings.scale * settings.settled_pace
+    return still or rounds_awake >= MAX_ROUNDS_AWAKE

@@ -11,6 +11,7 @@ import numpy as np
 from edgedetect_shared.arrays import frozen
 from edgedetect_shared.learning.client import drift_change
 from edgedetect_shared.learning.compression import Votes, expand, payload
+from edgedetect_shared.learning.pace import TRAIL_ROUNDS
 from edgedetect_shared.learning.settings import TrainingSettings
 from edgedetect_shared.learning.state import GlobalState
 
@@ -36,6 +37,7 @@ def apply_counts(
     return replace(
         state,
         weights=frozen(state.weights + settings.averaging * (position - state.weights)),
+        trail=frozen(state.trail + (state.weights - state.trail) / TRAIL_ROUNDS),
         position=frozen(position),
         momentum=frozen(momentum),
         drift=frozen(drift * (1 - settings.drift_decay)),

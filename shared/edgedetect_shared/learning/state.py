@@ -16,7 +16,7 @@ _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**53)]
 
 
 class _StoredGlobal(msgspec.Struct, forbid_unknown_fields=True):
-    vectors: tuple[bytes, bytes, bytes, bytes]
+    vectors: Annotated[tuple[bytes, ...], msgspec.Meta(min_length=5, max_length=5)]
     step: _Count
     from_scratch: bool
 
@@ -26,7 +26,7 @@ class _StoredClient(msgspec.Struct, forbid_unknown_fields=True):
     step: _Count
 
 
-_GLOBAL_FORMAT = Format("training state", 1, _StoredGlobal, 4 * MAX_MODEL_BYTES)
+_GLOBAL_FORMAT = Format("training state", 1, _StoredGlobal, 5 * MAX_MODEL_BYTES)
 _CLIENT_FORMAT = Format("client state", 1, _StoredClient, 2 * MAX_MODEL_BYTES)
 
 
@@ -44,10 +44,12 @@ class GlobalState:
     """The public state after `step` counted rounds. Compare two by their `digest`.
 
     Clients train from `position`. `weights`, its running average, are the ones to detect with.
+    `trail` follows them slowly, so the gap shows whether they are still going anywhere.
     `from_scratch` says that the federation began on random weights.
     """
 
     weights: Floats
+    trail: Floats
     position: Floats
     momentum: Floats
     drift: Floats
@@ -57,22 +59,24 @@ class GlobalState:
     @classmethod
     def start(cls, model: Model) -> Self:
         zeros = frozen(np.zeros(model.parameters))
-        return cls(model.weights, model.weights, zeros, zeros, 0, not model.trained)
+        return cls(model.weights, model.weights, model.weights, zeros, zeros, 0, not model.trained)
 
     @cached_property
     def digest(self) -> bytes:
         return hashlib.sha256(self.to_bytes()).digest()
 
     def to_bytes(self) -> bytes:
-        vectors = pack(self.weights), pack(self.position), pack(self.momentum), pack(self.drift)
-        return _GLOBAL_FORMAT.encode(_StoredGlobal(vectors, self.step, self.from_scratch))
+        vectors = self.weights, self.trail, self.position, self.momentum, self.drift
+        return _GLOBAL_FORMAT.encode(
+            _StoredGlobal(tuple(map(pack, vectors)), self.step, self.from_scratch)
+        )
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
         """Raises FormatError for anything but a whole state."""
         stored = _GLOBAL_FORMAT.decode(content)
-        weights, position, momentum, drift = _unpack_vectors(stored.vectors)
-        return cls(weights, position, momentum, drift, stored.step, stored.from_scratch)
+        weights, trail, position, momentum, drift = _unpack_vectors(stored.vectors)
+        return cls(weights, trail, position, momentum, drift, stored.step, stored.from_scratch)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,115 @@
+"""Runs the trials that a folder does not hold results of yet, here or on a Dask cluster."""
+
+import functools
+import hashlib
+import json
+import multiprocessing
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+
+from edgedetect_lab.data.dataset import Dataset
+from edgedetect_lab.extras import needing_extra
+from edgedetect_lab.study.plan import Table
+from edgedetect_lab.study.report import render
+from edgedetect_lab.study.trials import Figures, Trial
+from edgedetect_shared.durable import write_durably
+from edgedetect_shared.errors import UserError
+from edgedetect_shared.learning import TrainingSettings
+
+Job = tuple[Trial, int]
+CONNECT_SECONDS = 10
+
+_worker_data: list[Dataset] = []
+
+
+@dataclass(frozen=True)
+class Study:
+    """A result is kept under the hash of its trial, seed, data, default settings and release."""
+
+    train: Dataset
+    test: Dataset
+    tables: Sequence[Table]
+    folder: Path
+    seeds: int | None = None
+
+    def pending(self) -> list[Job]:
+        jobs = (
+            (trial, seed)
+            for table in self.tables
+            for trial in table.rows.values()
+            for seed in range(self.seeds or table.seeds)
+        )
+        return [job for job in dict.fromkeys(jobs) if not self._path(job).exists()]
+
+    def run(
+        self,
+        workers: int = 1,
+        dask: str | None = None,
+        on_result: Callable[[], None] = lambda: None,
+    ) -> None:
+        (self.folder / "runs").mkdir(parents=True, exist_ok=True)
+        jobs = self.pending()
+        for job, figures in self._on_cluster(jobs, dask) if dask else self._here(jobs, workers):
+            record = {"format": 1, "trial": repr(job[0]), "seed": job[1], "figures": figures}
+            write_durably(self._path(job), json.dumps(record).encode())
+            on_result()
+
+    def results(self, table: Table) -> dict[str, list[Figures]]:
+        seeds = range(self.seeds or table.seeds)
+        return {
+            name: [json.loads(self._path((trial, seed)).read_bytes())["figures"] for seed in seeds]
+            for name, trial in table.rows.items()
+        }
+
+    def write_report(self) -> Path:
+        path = self.folder / "report.md"
+        tables = [(table, self.results(table)) for table in self.tables]
+        write_durably(path, render(self.train, self.test, tables).encode())
+        return path
+
+    @functools.cached_property
+    def _context(self) -> str:
+        digest = hashlib.sha256(f"{version('edgedetect')} {TrainingSettings()}".encode())
+        for data in (self.train, self.test):
+            digest.update(data.rows.data)
+            digest.update(data.labels.data)
+        return digest.hexdigest()
+
+    def _path(self, job: Job) -> Path:
+        name = hashlib.sha256(f"{self._context} {job}".encode()).hexdigest()[:24]
+        return self.folder / "runs" / f"{name}.json"
+
+    def _here(self, jobs: list[Job], workers: int) -> Iterator[tuple[Job, Figures]]:
+        spawn = multiprocessing.get_context("spawn")
+        pool = ProcessPoolExecutor(workers, spawn, _start_worker, (self.train, self.test))
+        try:
+            futures = {pool.submit(_run_in_worker, *job): job for job in jobs}
+            yield from ((futures[future], future.result()) for future in as_completed(futures))
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def _on_cluster(self, jobs: list[Job], address: str) -> Iterator[tuple[Job, Figures]]:
+        with needing_extra("lab"):
+            import distributed
+        try:
+            client = distributed.Client(address, timeout=CONNECT_SECONDS)
+        except (OSError, ValueError) as error:
+            raise UserError(f"No Dask scheduler answers at {address}: {error}") from error
+        with client:
+            data = client.scatter([self.train, self.test], broadcast=True)
+            futures = {client.submit(job[0].run, *data, job[1], pure=False): job for job in jobs}
+            yield from (
+                (futures[done], done.result()) for done in distributed.as_completed(futures)
+            )
+
+
+def _start_worker(train: Dataset, test: Dataset) -> None:
+    _worker_data[:] = train, test
+
+
+def _run_in_worker(trial: Trial, seed: int) -> Figures:
+    train, test = _worker_data
+    return trial.run(train, test, seed)

@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+
+from edgedetect_agent.incidents.evidence import attack_kinds
+from edgedetect_agent.labels import mixture
+from edgedetect_agent.starter import check_rows, load_detector_model
+from edgedetect_shared.classes import BENIGN, BOT
+
+ROWS = check_rows()[0]
+FLAGGED = attack_kinds(load_detector_model().probabilities(ROWS)) != BENIGN
+
+
+def own_share(rows, label, **options):
+    _, _, weights = mixture.mix_for_training(rows, np.full(len(rows), label), **options)
+    assert weights.sum() == pytest.approx(1)
+    return weights[: len(rows)].sum()
+
+
+def test_without_labels_the_attack_classes_are_rehearsed_alike():
+    _, classes, weights = mixture.mix_for_training(ROWS[:0], np.empty(0, dtype=np.intp))
+    assert np.bincount(classes, weights) == pytest.approx([0.5, *[0.5 / 6] * 6])
+
+
+def test_a_stray_sample_counts_for_little():
+    assert own_share(ROWS[:200], BOT) == pytest.approx(0.25)
+    assert own_share(ROWS[:1], BOT) == pytest.approx(0.25 / 16)
+
+
+def test_dismissing_counts_for_little_unless_the_model_is_ones_own():
+    assert own_share(ROWS[~FLAGGED], BENIGN) == pytest.approx(0.2)
+    assert own_share(ROWS[FLAGGED], BENIGN) == pytest.approx(0.01)
+    assert own_share(ROWS[FLAGGED], BENIGN, trusted=True) == pytest.approx(0.2)

@@ -1,0 +1,64 @@
+import distributed
+import pytest
+
+from edgedetect_lab.simulation.scenario import Scenario
+from edgedetect_lab.study.classifiers import CLASSIFIERS
+from edgedetect_lab.study.leakage import leakage
+from edgedetect_lab.study.plan import TABLES, Table
+from edgedetect_lab.study.runner import Study
+from edgedetect_lab.study.trials import Federated, WithoutPortAndWindow
+from tests.learning.rows import made_up
+
+TRIAL = Federated(Scenario(clients=3, rounds=30))
+TABLE = Table(
+    "Small",
+    ("accuracy", "rounds", "bytes", "parameters"),
+    {"long": TRIAL, "short": Federated(Scenario(rounds=1)), "cut": WithoutPortAndWindow(TRIAL)},
+    seeds=2,
+)
+
+
+def test_a_study_resumes_and_reports(flows, tmp_path):
+    Study(*flows, [TABLE], tmp_path, seeds=1).run(workers=2)
+    study = Study(*flows, [TABLE], tmp_path)
+    assert [seed for _, seed in study.pending()] == [1, 1, 1]
+    study.run()
+    assert not study.pending()
+    assert len(Study(flows[0], made_up(50), [TABLE], tmp_path).pending()) == 6
+    long, short, _ = study.write_report().read_text().splitlines()[-3:]
+    assert long.startswith("| long | 0.9")
+    assert "| never | never |" in short
+
+
+@pytest.mark.slow
+def test_a_dask_cluster_gives_the_same_figures(flows, tmp_path):
+    options = {"n_workers": 1, "processes": False, "dashboard_address": None}
+    with distributed.LocalCluster(protocol="tcp", host="127.0.0.1", **options) as cluster:
+        study = Study(*flows, [TABLE], tmp_path, seeds=1)
+        study.run(dask=cluster.scheduler_address)
+    assert study.results(TABLE)["long"][0]["accuracy"] == TRIAL.run(*flows, 0)["accuracy"]
+
+
+def test_the_port_and_window_columns_are_really_gone():
+    data = made_up(1_000)
+    data.rows[:] = 0
+    data.rows[:, [0, 65, 66]] = 10.0 ** data.labels[:, None]
+    assert TRIAL.run(data, data, 0)["accuracy"] > 0.95
+    assert WithoutPortAndWindow(TRIAL).run(data, data, 0)["accuracy"] < 0.6
+
+
+def test_the_plan_is_valid_and_has_every_classifier():
+    assert CLASSIFIERS.keys() <= TABLES["central"].rows.keys()
+    for table in TABLES.values():
+        assert all(
+            each.scenario.settings() for each in table.rows.values() if isinstance(each, Federated)
+        )
+
+
+@pytest.mark.slow
+def test_a_float_update_leaks_most_and_privacy_stops_it(flows):
+    floats, votes, total = (leakage(flows[0], view, None, 0) for view in ("float", "votes", "sum"))
+    private = leakage(flows[0], "float", 8, 0)
+    assert floats["rebuilt"] > votes["rebuilt"] > total["rebuilt"]
+    assert floats["rebuilt"] > 0.7 > 0.05 > private["rebuilt"]
+    assert votes["membership"] > total["membership"] > 0.55 > private["membership"]
