@@ -24,7 +24,7 @@ MIGRATIONS = [
     CREATE TABLE incidents (
         serial INTEGER PRIMARY KEY, node TEXT NOT NULL, instance TEXT NOT NULL, id INTEGER NOT NULL,
         time REAL NOT NULL, received REAL NOT NULL, category TEXT NOT NULL, eve TEXT NOT NULL,
-        UNIQUE (node, instance, id));
+        UNIQUE (node, id, time));
     CREATE INDEX incidents_by_time ON incidents (time);
     CREATE INDEX incidents_by_node ON incidents (node, time);
     CREATE INDEX incidents_by_category ON incidents (category, time);

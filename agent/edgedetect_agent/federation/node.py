@@ -160,10 +160,11 @@ class Node:
 
     def _facts(self) -> Facts:
         head, dropped = self._member.ledger.head, self.transport.counters["dropped_messages"]
+        checked = head and head.digest == self._adoption.checkpoint
         ours: Facts = {
             **self._host.facts(self._member.ledger.roster.training),
             **self._memory(),
-            "model_checked": head is not None and head.digest == self._adoption.checkpoint,
+            "model_checked": head.model.digest.hex()[:12] if head and checked else "",
             "model_refused": self._adoption.refusal,
             "certificate_expires": self._bundle.certificate_expires,
             "dropped_messages": self._member.dropped.total() + dropped,

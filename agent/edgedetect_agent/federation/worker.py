@@ -27,7 +27,8 @@ from edgedetect_shared.protocol.messages import Facts
 
 log = logging.getLogger(__name__)
 
-NICENESS = 19
+# A tenth of a core when others want it: capture comes first, and incidents still get out.
+NICENESS = 10
 MAX_NOTE_BYTES = 1 << 16
 SIGN_OF_LIFE_SECONDS = 5.0
 _CAPABILITY_VERSION_3 = 0x20080522

@@ -29,7 +29,14 @@ class UnreachableError(UserError):
 class Remote:
     """`patience` is how many seconds any one answer may take."""
 
-    def __init__(self, folder: Folder, broker: str | None = None, patience: float = 15) -> None:
+    def __init__(
+        self,
+        folder: Folder,
+        broker: str | None = None,
+        patience: float = 15,
+        while_waiting: Callable[[], object] = lambda: None,
+    ) -> None:
+        self._while_waiting = while_waiting
         self._folder, self._patience = folder, patience
         self._bundle = bundle = folder.operator(broker)
         self._roster, self._topics = folder.roster, bundle.topics
@@ -55,6 +62,7 @@ class Remote:
         deadline, due = time.monotonic() + seconds, 0.0
         while (now := time.monotonic()) < deadline:
             if now >= due:
+                self._while_waiting()
                 send()
                 due = now + REPEAT_SECONDS
             if (payload := self._transport.receive(min(due, deadline) - now)) is None:

@@ -107,7 +107,7 @@ class PublicKey:
     def verified(self, sealed: Sealed, count: int, binding: bytes) -> list[mpz]:
         """The ciphertexts, if whoever `binding` names has proved that it knows their plaintexts."""
         ciphertexts = self.elements(sealed.ciphertexts, count)
-        if max(len(sealed.plain_response), len(sealed.blind_response)) > self.width // 2:
+        if max(len(sealed.plain_response), len(sealed.blind_response)) > self.width:
             raise CryptoError("a proof is too long")
         folded = product_of_powers(ciphertexts, challenges(sealed.seed, count), self.square)
         response = self.blinded(

@@ -1,0 +1,49 @@
+from pathlib import Path
+
+import click
+
+from edgedetect.commands import _learning
+
+# Each agent is two processes, of about 130 MB together.
+MAX_AGENTS = 50
+
+
+@click.command()
+@click.option("--data", type=click.Path(path_type=Path), help="Train on these labelled flows.")
+@click.option("--test", type=click.Path(path_type=Path), help="And score on these.")
+@click.option("--agents", type=click.IntRange(3, MAX_AGENTS), default=5, show_default=True)
+@click.option("--rounds", type=click.IntRange(1, 10_000), help="[default: 50, or 60 with --data]")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Keep the run in this new folder: configs, logs, records and the model.",
+)
+@_learning.json_option
+def command(
+    data: Path | None,
+    test: Path | None,
+    agents: int,
+    rounds: int | None,
+    output: Path | None,
+    as_json: bool,
+) -> None:
+    """Run a whole fleet on this computer: it detects, trains under encryption, and reports."""
+    from edgedetect_lab.demo.lessons import DataSet, NewAttack
+    from edgedetect_lab.demo.run import run_demo
+
+    def say(text: str) -> None:
+        click.echo(text, err=as_json)
+
+    if (data is None) != (test is None):
+        raise click.UsageError("--data and --test go together: give both, or neither.")
+    lesson = DataSet(data, test, agents) if data and test else NewAttack()
+    outcome = run_demo(lesson, agents, rounds or lesson.rounds, output, say, _learning.progress)
+    say(f"\nThe trained model, on {outcome.scored_on}:")
+    _learning.print_scores(
+        outcome.scores,
+        as_json,
+        parameters=outcome.parameters,
+        upload_bytes_per_round=outcome.upload_bytes_per_round,
+    )
+    say(f"\nPeak memory, and the mean cost of a round:\n{outcome.costs}")

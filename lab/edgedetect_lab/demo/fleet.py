@@ -1,0 +1,91 @@
+"""Sets up and drives the demo's fleet, by the same means as an operator would."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from edgedetect_aggregator.fleet import changes
+from edgedetect_aggregator.fleet.folder import Book
+from edgedetect_aggregator.fleet.remote import Remote
+from edgedetect_aggregator.status import FleetStatus
+from edgedetect_lab.demo.processes import Processes, free_port, python
+from edgedetect_shared.errors import UserError
+from edgedetect_shared.model import Model
+from edgedetect_shared.protocol.roster import AGGREGATOR, BROKER
+
+# For any one step. Enough for a Pi that runs the whole fleet by itself.
+PATIENCE_SECONDS = 300
+STATUS_SECONDS = 0.5
+# Nothing is lost on loopback, so a slow answer is only a busy processor.
+SCHEDULE = {"wake_on_labels": False, "retry_seconds": 60, "silent_seconds": PATIENCE_SECONDS}
+
+
+class DemoFleet:
+    def __init__(self, folder: Path, sites: Sequence[str], model: Model) -> None:
+        self.folder, self.sites, self._port = folder, sites, free_port()
+        book = Book(name="demo", broker=f"mqtt://127.0.0.1:{self._port}")
+        self.keys = changes.create(folder / "fleet", book, sites, model)
+        self.processes = Processes(folder)
+
+    def state_dir(self, name: str) -> Path:
+        return self.folder / name
+
+    def capture(self, site: str) -> Path:
+        return self.folder / f"{site}.pcap"
+
+    def shard(self, site: str) -> Path:
+        return self.folder / f"{site}.npz"
+
+    @contextmanager
+    def running(self) -> Iterator[Remote]:
+        with self.processes as processes:
+            processes.start(BROKER, python("edgedetect_lab.demo.broker", self._port))
+            processes.wait_until(lambda: processes.output(BROKER), "the broker", PATIENCE_SECONDS)
+            self._start(AGGREGATOR, AGGREGATOR, bundle=self._bundle(AGGREGATOR), training=SCHEDULE)
+            for site in self.sites:
+                fleet = {"bundle": self._bundle(site)}
+                if self.shard(site).exists():
+                    fleet["shard"] = self.shard(site).name
+                self._start(
+                    site, "agent", capture={"files": [self.capture(site).name]}, fleet=fleet
+                )
+            with Remote(
+                self.keys, patience=PATIENCE_SECONDS, while_waiting=processes.check
+            ) as remote:
+                yield remote
+            # Before the broker, so that their logs do not end in a lost connection.
+            processes.stop(*self.sites, AGGREGATOR)
+
+    def _bundle(self, name: str) -> str:
+        return str(self.keys.bundle(name).relative_to(self.folder))
+
+    def _start(self, name: str, command: str, **config: Any) -> None:
+        path = self.folder / f"{name}.yaml"
+        path.write_text(yaml.safe_dump({"state_dir": name, **config}))
+        self.processes.start(name, python("edgedetect", command, "--config", path))
+
+    def watch(
+        self,
+        remote: Remote,
+        done: Callable[[FleetStatus], bool],
+        on_status: Callable[[FleetStatus], object] = lambda _: None,
+    ) -> FleetStatus:
+        """Each new step renews the patience."""
+        step, since = -1, 0.0
+        while True:
+            self.processes.check()
+            on_status(status := remote.status())
+            if done(status):
+                return status
+            if status.step != step:
+                step, since = status.step, time.monotonic()
+            if time.monotonic() - since > PATIENCE_SECONDS:
+                raise UserError(f"The demo's fleet is stuck. {status.explanation}")
+            time.sleep(STATUS_SECONDS)
+
+    def has_read(self, site: str) -> bool:
+        return any(line.startswith("Read ") for line in self.processes.log(site).splitlines())

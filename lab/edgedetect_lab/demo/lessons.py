@@ -1,0 +1,98 @@
+"""What the demo's fleet learns: an attack that one site labels, or the rows of a data set."""
+
+from collections.abc import Callable
+from contextlib import closing
+from ipaddress import ip_network
+from pathlib import Path
+
+from edgedetect_agent.arrays import SECOND
+from edgedetect_agent.capture.decoder import Decoder
+from edgedetect_agent.detector import Detector
+from edgedetect_agent.federation.hosts import write_shard
+from edgedetect_agent.incidents.eve import to_line
+from edgedetect_agent.incidents.incident import Incident
+from edgedetect_agent.incidents.tracker import Tracker
+from edgedetect_agent.labels.label import Label
+from edgedetect_agent.site import Site
+from edgedetect_agent.starter import check_rows, load_detector_model
+from edgedetect_lab import traffic
+from edgedetect_lab.data.load import load_dataset
+from edgedetect_lab.data.scores import Scores, score
+from edgedetect_lab.demo.fleet import DemoFleet
+from edgedetect_lab.simulation.prepare import prepare
+from edgedetect_lab.starter.demo import WITHHELD_CLASS, WITHHELD_NOTE, site_traffic, withheld_attack
+from edgedetect_shared.model import Model
+
+Say = Callable[[str], object]
+
+
+def label_attack(state_dir: Path, attack: traffic.Attack) -> None:
+    src, dest = (ip_network(host) if host else None for host in (attack.attacker, attack.victim))
+    start, end = int(attack.start * SECOND), int(attack.end * SECOND)
+    with closing(Site(state_dir)) as site:
+        site.add_labels([Label(attack.category, src, dest, None, start, end)], "import")
+
+
+class NewAttack:
+    """The first site alone sees the withheld attack. Then each other site meets its own."""
+
+    rounds = 50
+    scored_on = "generated flows of the known attacks, which no site trained on"
+
+    def __init__(self) -> None:
+        self.model = load_detector_model()
+
+    def supply(self, fleet: DemoFleet) -> None:
+        for index, site in enumerate(fleet.sites):
+            extra = [] if index else [withheld_attack(index)]
+            traffic.write_pcap(fleet.capture(site), traffic.mix(site_traffic(index), *extra))
+
+    def teach(self, fleet: DemoFleet, say: Say) -> None:
+        site, attack = fleet.sites[0], withheld_attack(0).attacks[0]
+        label_attack(fleet.state_dir(site), attack)
+        say(f"\nWithheld: {WITHHELD_NOTE}")
+        say(f"Only {site} saw one. Its operator labels {attack.attacker} as {attack.category}.")
+
+    def examine(self, fleet: DemoFleet, model: Model, say: Say) -> Scores:
+        say("\nNow each other site meets such an attack, with the model that it adopted:")
+        for index, name in list(enumerate(fleet.sites))[1:]:
+            capture = fleet.folder / f"{name}-later.pcap"
+            traffic.write_pcap(capture, withheld_attack(index))
+            with closing(Site(fleet.state_dir(name))) as site:
+                before, after = (
+                    _find(each, capture) for each in (self.model, site.detecting_model())
+                )
+            was, now = "found" if before else "missed", to_line(after) if after else "missed"
+            say(f"  {name}  before: {was}; now: {now}")
+        rows, labels = check_rows()
+        return Scores.of(labels, model.predict(rows))
+
+
+def _find(model: Model, capture: Path) -> Incident | None:
+    incidents = Detector(model, Tracker()).scan(Decoder().read(capture))
+    return next((each for each in incidents if each.category == WITHHELD_CLASS), None)
+
+
+class DataSet:
+    """The sites train a fresh model on even shares of the rows, and go on detecting as before."""
+
+    rounds = 60
+
+    def __init__(self, data: Path, test: Path, sites: int) -> None:
+        training = load_dataset([data])
+        self._test = load_dataset([test], feature_set=training.feature_set)
+        self._start = prepare(training, sites)
+        self.model, self.scored_on = self._start.model, test.name
+
+    def supply(self, fleet: DemoFleet) -> None:
+        for index, site in enumerate(fleet.sites):
+            traffic.write_pcap(fleet.capture(site), site_traffic(index))
+            shard = self._start.data.take(self._start.shards[index])
+            write_shard(fleet.shard(site), shard.feature_set, shard.rows, shard.labels)
+
+    def teach(self, fleet: DemoFleet, say: Say) -> None:
+        rows = min(map(len, self._start.shards))
+        say(f"\nEach site holds about {rows:,} rows. They train a new model, apart from detection.")
+
+    def examine(self, fleet: DemoFleet, model: Model, say: Say) -> Scores:
+        return score(model, self._test)

@@ -1,0 +1,99 @@
+"""Child processes that do not outlive their parent, however it ends."""
+
+import contextlib
+import ctypes
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Self
+
+from edgedetect_shared.errors import UserError
+
+STOP_SECONDS = 10
+POLL_SECONDS = 0.1
+_PR_SET_PDEATHSIG = 1
+_prctl = ctypes.CDLL(None).prctl
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return int(listener.getsockname()[1])
+
+
+def python(module: str, *arguments: object) -> list[str]:
+    return [sys.executable, "-P", "-m", module, *map(str, arguments)]
+
+
+class Processes:
+    """Each writes NAME.out and NAME.log in `folder`, and leads a process group of its own."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.running: dict[str, subprocess.Popen[bytes]] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # A second Ctrl-C must not cut this short.
+        held = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+        try:
+            self.stop(*self.running)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, held)
+
+    def start(self, name: str, command: Sequence[str]) -> None:
+        # The children are not the service that a supervisor of ours may be waiting on.
+        ours = "NOTIFY_SOCKET", "RUNTIME_DIRECTORY"
+        environment = {key: value for key, value in os.environ.items() if key not in ours}
+        with self._file(name, "out").open("ab") as out, self._file(name, "log").open("ab") as log:
+            self.running[name] = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=log,
+                env=environment,
+                process_group=0,
+                preexec_fn=lambda: _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
+            )
+
+    def stop(self, *names: str, how: signal.Signals = signal.SIGTERM) -> None:
+        processes = [self.running.pop(name) for name in names]
+        for process in processes:
+            process.send_signal(how)
+        deadline = time.monotonic() + STOP_SECONDS
+        for process in processes:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(max(deadline - time.monotonic(), 0))
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+    def _file(self, name: str, suffix: str) -> Path:
+        return self._folder / f"{name}.{suffix}"
+
+    def output(self, name: str) -> list[str]:
+        """Its whole lines so far."""
+        return self._file(name, "out").read_text().split("\n")[:-1]
+
+    def log(self, name: str) -> str:
+        return self._file(name, "log").read_text()
+
+    def check(self) -> None:
+        for name, process in self.running.items():
+            if process.poll() is not None:
+                last = " ".join(self.log(name).splitlines()[-2:])
+                raise UserError(f"{name} ended with status {process.returncode}. {last}")
+
+    def wait_until(self, condition: Callable[[], object], what: str, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while not condition():
+            self.check()
+            if time.monotonic() > deadline:
+                raise UserError(f"Waited {seconds:g} s in vain for {what}.")
+            time.sleep(POLL_SECONDS)

@@ -1,0 +1,71 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+pytestmark = pytest.mark.slow
+
+
+def test_other_sites_find_what_only_one_saw(cli, tmp_path):
+    said = cli("demo", "--agents", 3, "--rounds", 30, "-o", tmp_path / "run").stdout
+    assert "Withheld:" in said and "PortScan from" in said and "WORKER PEAK" in said
+    later = [line for line in said.splitlines() if "before:" in line]
+    assert len(later) == 2 and all(
+        "before: missed" in line and " Bot from" in line for line in later
+    )
+    assert (tmp_path / "run" / "trained.model").exists()
+
+
+def demo_on_data(cli, data, *options):
+    flows = data / "flows"
+    files = "--data", flows / "cic2017-train.csv.xz", "--test", flows / "cic2017-test.csv.xz"
+    return json.loads(cli("demo", *files, "--json", *options).stdout)
+
+
+def test_real_rows_are_learnt_through_the_broker(cli, data):
+    scores = demo_on_data(cli, data, "--agents", 3, "--rounds", 15)
+    assert (
+        scores["accuracy"] > 0.9
+        and scores["upload_bytes_per_round"] <= 4 * scores["parameters"] / 3
+    )
+
+
+@pytest.mark.extended
+def test_the_default_run_on_real_rows(cli, data):
+    scores = demo_on_data(cli, data)
+    assert scores["accuracy"] >= 0.985
+    assert scores["upload_bytes_per_round"] <= 4 * scores["parameters"] / 3
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_no_process_is_left_behind(tmp_path, how):
+    command = [sys.executable, "-m", "edgedetect", "demo", "--agents", "3", "--rounds", "9999"]
+    environment = os.environ | {"TMPDIR": str(tmp_path)}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=environment, **pipes) as demo:
+        assert any(line.startswith("Training for") for line in demo.stdout)
+        family = psutil.Process(demo.pid).children(recursive=True)
+        demo.send_signal(how)
+        assert "Traceback" not in demo.communicate(timeout=60)[1]
+    assert len(family) == 8
+    deadline = time.monotonic() + 30
+    while any(map(runs, family)):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    assert how == signal.SIGKILL or not any(tmp_path.iterdir())
+
+
+def runs(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def test_data_needs_a_test_file(cli):
+    assert "go together" in cli("demo", "--data", "x.csv", status=2).stderr

@@ -1,0 +1,345 @@
+"""Each party in turn breaks the rules, with its own real keys, against the others' real code."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from gmpy2 import invert, mpz
+from msgspec.structs import replace
+
+from edgedetect_aggregator.fleet import changes
+from edgedetect_aggregator.status import fleet_status, node_status
+from edgedetect_shared.crypto.numbers import digest, join, random_below, split
+from edgedetect_shared.crypto.paillier import Encryptor
+from edgedetect_shared.crypto.signing import Signer, new_seed
+from edgedetect_shared.learning import TrainingSettings
+from edgedetect_shared.protocol import messages as m
+from edgedetect_shared.protocol.envelope import MAX_MESSAGE_BYTES, Identity
+from edgedetect_shared.protocol.roster import AGGREGATOR, OPERATOR
+from tests.federation.keys import dealer, toy_model
+from tests.federation.world import World
+
+
+def only(kind, answers):
+    return [payload for body, payload in answers if isinstance(body, kind)]
+
+
+def collect(world, names=None):
+    """As the aggregator: open the round that each node is at, and keep the submissions."""
+    world.now += 5
+    return [
+        (name, *only(m.Submission, world.tell(name, m.Open(world.members[name].ledger.context))))
+        for name in names or world.names
+    ]
+
+
+def selection(world, submissions, holder="pi-0"):
+    members = tuple((name, digest("payload", payload)) for name, payload in submissions)
+    return m.Selection(world.members[holder].ledger.context, members)
+
+
+def ask(world, submissions, holder="pi-0", named=None):
+    """As the aggregator: ask for a set's partial decryption. Returns it, or None."""
+    named = named or selection(world, submissions, holder)
+    answers = world.tell(holder, named)
+    answers += world.tell(holder, m.Batch(named.digest, 0, tuple(each for _, each in submissions)))
+    return next(iter(only(m.Partial, answers)), None)
+
+
+def refusal(world, name="pi-0"):
+    (reason,) = world.parties[name].dropped
+    return reason
+
+
+def submission_of(world, name, votes):
+    return name, world.identity(name).seal(m.Submission(world.members[name].ledger.context, votes))
+
+
+class TestAnAggregator:
+    def test_gets_an_answer_to_a_fair_set_and_the_same_one_again(self, world):
+        submissions = collect(world)
+        assert ask(world, submissions) == ask(world, submissions) is not None
+
+    @pytest.mark.parametrize("senders", [1, 3])
+    def test_cannot_have_one_ciphertext_or_too_few_decrypted(self, world, senders):
+        assert not ask(world, collect(world)[:senders])
+        assert refusal(world) == "too few senders"
+
+    def test_cannot_fill_a_set_with_one_sender_repeated(self, world):
+        assert not ask(world, collect(world)[:1] * 4)
+        assert refusal(world) == "a sender is repeated or not on the roster"
+
+    def test_cannot_fill_a_set_with_one_submission_under_four_names(self, world):
+        (_, victim), *_ = collect(world)
+        assert not ask(world, [(name, victim) for name in world.names])
+        assert refusal(world) == "not the submission that the set names"
+
+    def test_cannot_fill_a_set_with_zeros_of_its_own(self, world):
+        ledger, submissions = world.aggregator.ledger, collect(world)[:1]
+        for name in world.names[1:]:
+            zeros = Encryptor(ledger.public).seal(
+                [mpz(0)] * ledger.packing.numbers, ledger.binding(name)
+            )
+            impostor = Identity(name, world.identity(AGGREGATOR).signer, world.operator.fleet)
+            submissions.append((name, impostor.seal(m.Submission(ledger.context, zeros))))
+        assert not ask(world, submissions)
+        assert refusal(world) == "bad signature"
+
+    def test_gets_no_second_set_on_one_state_even_after_a_restart(self, world):
+        submissions = collect(world)
+        assert ask(world, submissions)
+        world.start("pi-0")
+        assert not ask(world, submissions[:4])
+        assert refusal(world) == "a second set on one state"
+
+    def test_finds_no_second_quorum_even_with_a_corrupt_holder(self, world):
+        submissions, clean = collect(world), dict(world.disks["pi-0"])
+        assert all(ask(world, submissions, holder) for holder in world.names[:3])
+        world.disks["pi-0"] = clean
+        world.start("pi-0")
+        answering = [name for name in world.names[:4] if ask(world, submissions[:4], name)]
+        assert answering == ["pi-0", "pi-3"] and world.folder.roster.key.threshold == 3
+
+    def test_cannot_wind_a_holder_back_to_an_answered_state(self, world):
+        submissions, start = collect(world), world.aggregator.ledger.head.snapshot()
+        named = selection(world, submissions[:4])
+        world.now += 5
+        world.train(2)
+        world.tell("pi-0", start)
+        assert world.members["pi-0"].ledger.rank[2] == 2
+        assert not ask(world, submissions[:4], named=named)
+
+    @pytest.mark.parametrize(
+        ("author", "reason"), [(AGGREGATOR, "malformed"), (OPERATOR, "bad signature")]
+    )
+    def test_cannot_edit_the_roster_or_order_a_rollback_or_labels(self, world, author, reason):
+        forger = Identity(author, world.identity(AGGREGATOR).signer, world.operator.fleet)
+        roster, holder = world.folder.roster, world.members["pi-0"]
+        origin = replace(roster.origin, lineage=2, model=toy_model(seed=1).digest)
+        label = m.Label(1, holder.outbox.instance, 1, "dismiss")
+        for order in (
+            replace(roster, counter=2, min_senders=3),
+            replace(roster, counter=2, origin=origin),
+            m.Labels("pi-0", (label,)),
+        ):
+            world.tell("pi-0", forger.seal(order))
+        assert holder.ledger.roster == roster and not world.sites["pi-0"].verdicts
+        assert holder.dropped == {reason: 3}
+
+    def test_cannot_bring_back_an_old_roster(self, tmp_path):
+        world = World(tmp_path, min_senders=3)
+        old, submissions = world.folder.operator().signed_roster()[0], collect(world)[:3]
+        named = selection(world, submissions)
+        changes.configure(world.folder, None, 5)
+        world.publish()
+        world.settle()
+        world.start("pi-0")
+        world.tell("pi-0", old)
+        assert world.members["pi-0"].ledger.roster.min_senders == 5
+        assert not ask(world, submissions, named=named)
+
+    def test_cannot_replay_a_label_or_give_it_to_another_node(self, world):
+        label = m.Label(7, world.members["pi-0"].outbox.instance, 1, "dismiss")
+        order = world.operator.seal(m.Labels("pi-0", (label,)))
+        for wipe in (False, False, True):
+            if wipe:
+                world.disks["pi-0"] = {}
+            world.start("pi-0")
+            world.tell("pi-0", order)
+        world.tell("pi-1", order)
+        assert world.sites["pi-0"].verdicts == [(1, "dismiss")] and not world.sites["pi-1"].verdicts
+
+    def test_cannot_sum_agents_that_it_kept_on_different_settings(self, world):
+        changes.configure(world.folder, TrainingSettings(scale=100), None)
+        world.tell("pi-4", world.folder.operator().signed_roster()[0])
+        assert not ask(world, collect(world))
+        assert refusal(world) == "a submission for another context"
+
+    def test_cannot_sum_agents_that_it_kept_on_different_models(self, world):
+        stale = collect(world, ["pi-4"])
+        world.now += 5
+        world.train(1)
+        assert not ask(world, collect(world, world.names[:4]) + stale)
+        assert refusal(world) == "a submission for another context"
+
+    def test_cannot_make_an_agent_train_on_a_state_of_its_choosing(self, world):
+        assert not only(m.Submission, world.tell("pi-4", m.Open(b"\0" * 32)))
+        collect(world), collect(world)
+        assert world.sites["pi-4"].trainings == 1
+
+    def test_cannot_forge_a_model(self, world):
+        world.stop("pi-4")
+        world.train(1, seconds=20)
+        world.start("pi-4")
+        (result,), head = world.sent(m.Result), world.aggregator.ledger.head
+        certificate, snapshot = head.certificate, head.snapshot()
+        huge_drift = dataclasses.replace(head.state, drift=head.state.drift + 9)
+        signatures = list(certificate.signatures.items())
+        outsider = "pi-4", world.identity("pi-4").signer.sign(certificate.tally.digest)
+        certificates = [
+            replace(certificate, signatures=dict(signatures[:2])),
+            replace(certificate, signatures=dict([*signatures[:2], outsider])),
+            replace(
+                certificate, signatures=dict.fromkeys(certificate.signatures, signatures[0][1])
+            ),
+            replace(certificate, tally=replace(certificate.tally, step=99)),
+        ]
+        forgeries = [
+            *(
+                replace(each, certificate=one)
+                for each in (result, snapshot)
+                for one in certificates
+            ),
+            replace(result, counts=bytes(len(result.counts))),
+            replace(snapshot, state=huge_drift.to_bytes()),
+            replace(snapshot, origin=toy_model(seed=1).to_bytes()),
+            m.Snapshot(toy_model(seed=1).to_bytes()),
+        ]
+        victim = world.members["pi-4"]
+        for forgery in forgeries:
+            world.tell("pi-4", forgery)
+        assert victim.ledger.rank[2] == 0 and victim.dropped.total() == len(forgeries)
+        world.tell("pi-4", result)
+        assert victim.ledger.rank[2] == 1
+
+    def test_gets_no_signature_on_partial_decryptions_of_its_own_or_on_two_results(self, world):
+        submissions, public = collect(world), world.aggregator.ledger.public
+        named = selection(world, submissions)
+        partials = [ask(world, submissions, holder) for holder in world.names[:3]]
+        for wrong in (partials[:2], partials[:1] * 3, [*partials[:2], submissions[0][1]]):
+            assert not only(m.Vouch, world.tell("pi-3", m.Combine(named, tuple(wrong))))
+        fewer = m.Combine(selection(world, submissions[:4]), tuple(partials))
+        assert not only(m.Vouch, world.tell("pi-3", fewer))
+        assert only(m.Vouch, world.tell("pi-3", m.Combine(named, tuple(partials))))
+        # Holder 0 is corrupt, and moves a count by one. Its weight among these three is 6 x 4!.
+        honest = world.read(partials[0])
+        first, *rest = split(honest.values, public.width)
+        world.start("pi-3")
+        for direction in (1, -1):
+            shift = direction * 4 * 24**2 * invert(6 * 24, public.n) % public.n
+            shifted = replace(
+                honest, values=join([public.blinded(shift, first), *rest], public.width)
+            )
+            combine = m.Combine(named, (world.identity("pi-0").seal(shifted), *partials[1:]))
+            assert not only(m.Vouch, world.tell("pi-3", combine))
+        assert world.members["pi-3"].dropped["a second result on one state"]
+
+
+class TestAClient:
+    def test_cannot_copy_anothers_ciphertexts(self, world):
+        submissions = collect(world)
+        copy = submission_of(world, "pi-4", world.read(submissions[1][1]).votes)
+        assert not ask(world, [*submissions[:4], copy])
+        assert refusal(world) == "no proof of knowing the plaintext"
+
+    def test_cannot_replay_ciphertexts_of_an_earlier_round(self, world):
+        ((_, earlier),) = collect(world, ["pi-4"])
+        world.now += 5
+        world.train(1)
+        replay = submission_of(world, "pi-4", world.read(earlier).votes)
+        assert not ask(world, [*collect(world)[:4], replay])
+        assert refusal(world) == "no proof of knowing the plaintext"
+
+    def test_cannot_cancel_all_others_but_one(self, world):
+        submissions, public = collect(world), world.aggregator.ledger.public
+        own = world.read(submissions[4][1]).votes
+        total = split(own.ciphertexts, public.width)
+        for _, payload in submissions[1:4]:
+            others = split(world.read(payload).votes.ciphertexts, public.width)
+            total = public.add(total, [invert(each, public.square) for each in others])
+        cancelling = submission_of(
+            world, "pi-4", replace(own, ciphertexts=join(total, public.width))
+        )
+        assert not ask(world, [*submissions[:4], cancelling])
+        assert refusal(world) == "no proof of knowing the plaintext"
+
+    def test_with_a_bad_proof_is_named_and_left_out(self, world):
+        world.tamper("pi-4", m.Submission, lambda s: {"votes": replace(s.votes, seed=b"\0" * 32)})
+        world.train(2)
+        assert world.step == 2
+        assert "invalid submission" in node_status(world.aggregator, "pi-4").problems[0]
+
+    @pytest.mark.parametrize("remedy", ["revoke", "reopen"])
+    def test_that_spoils_a_sum_stops_training_but_never_reaches_a_model(self, world, remedy):
+        ledger = world.aggregator.ledger
+
+        def noise(_):
+            plaintexts = [random_below(ledger.public.n) for _ in range(ledger.packing.numbers)]
+            return {"votes": Encryptor(ledger.public).seal(plaintexts, ledger.binding("pi-4"))}
+
+        world.tamper("pi-4", m.Submission, noise)
+        world.train(2, seconds=30)
+        world.start(AGGREGATOR)
+        world.run(30)
+        status = fleet_status(world.aggregator)
+        assert (status.phase, status.step, status.senders) == ("spoiled", 0, world.names)
+        assert not world.sent(m.Vouch) and not any(node.problems for node in status.nodes)
+        assert len(set(world.sent(m.Selection))) == 1
+        if remedy == "revoke":
+            changes.revoke(world.folder, ["pi-4"], dealer)
+        else:
+            world.tamper("nobody", m.Submission, None)
+            changes.amend(world.folder)
+        world.publish()
+        world.run(5)
+        assert world.step == 2
+
+    def test_that_was_revoked_is_heard_by_nobody(self, world):
+        changes.revoke(world.folder, ["pi-1"], dealer)
+        world.publish()
+        world.train(1)
+        ledger = world.aggregator.ledger
+        assert world.step == 1 and "pi-1" not in ledger.head.certificate.tally.senders
+        assert world.aggregator.dropped["not on the roster"]
+        votes = ledger.packing.pack(np.ones(ledger.packing.length, dtype=int))
+        sealed = Encryptor(ledger.public).seal(votes, ledger.binding("pi-1"))
+        others = collect(world, ["pi-0", "pi-2", "pi-3", "pi-4"])
+        assert not ask(world, sorted([*others, submission_of(world, "pi-1", sealed)]))
+
+    def test_cannot_speak_as_the_aggregator(self, world):
+        world.tell("pi-0", m.Open(world.aggregator.ledger.context), author="pi-4")
+        assert refusal(world) == "malformed" and not world.sites["pi-0"].trainings
+
+
+class TestAHolder:
+    @pytest.mark.parametrize("values", ["wrong share", "no ciphertexts"])
+    def test_with_a_wrong_share_is_named_and_the_round_goes_on(self, world, values):
+        holder = world.members["pi-1"].holder
+        if values == "wrong share":
+            holder._shares = [replace(holder.share, secret=b"\7" * 60)]
+        else:
+            world.tamper("pi-1", m.Partial, lambda _: {"values": b"short"})
+        world.train(3, seconds=4)
+        faults = {node.name: node.problems for node in fleet_status(world.aggregator).nodes}
+        assert world.step == 3 and len(world.heads()) == 1
+        assert faults.pop("pi-1") == ["proven fault: signed a wrong partial decryption"]
+        assert not any(faults.values())
+
+    def test_that_signs_nonsense_is_passed_over(self, world):
+        world.tamper("pi-1", m.Vouch, lambda _: {"signature": b"\0" * 64})
+        world.train(1, seconds=4)
+        assert world.step == 1 and "pi-1" not in world.aggregator.ledger.head.certificate.signatures
+
+
+@pytest.mark.parametrize("receiver", [AGGREGATOR, "pi-0"])
+def test_malformed_oversized_and_foreign_messages_are_counted_and_dropped(
+    world, tmp_path, receiver
+):
+    sound = world.operator.seal(m.Wake(1, 1))
+    stranger = Identity("stranger", Signer(new_seed()), world.operator.fleet)
+    for payload in (
+        b"\2" + sound[1:],
+        sound[:-9],
+        b"\1" + b"\x91" * 100_000,
+        sound + bytes(MAX_MESSAGE_BYTES),
+        stranger.seal(m.Behind()),
+        World(tmp_path / "another").operator.seal(m.Wake(1, 1)),
+    ):
+        assert not world.tell(receiver, payload)
+    assert world.parties[receiver].dropped == {
+        "another protocol version": 1,
+        "malformed": 2,
+        "oversized": 1,
+        "not on the roster": 1,
+        "bad signature": 1,
+    }
