@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TextIO
 
 from edgedetect_agent.addresses import Network
-from edgedetect_agent.baseline import Baseline
+from edgedetect_agent.baseline import PRIVATE_NETWORKS, Baseline
 from edgedetect_agent.capture.decoder import Decoder
 from edgedetect_agent.capture.files import STANDARD_INPUT, check_readable
 from edgedetect_agent.detector import Detector
@@ -26,7 +26,10 @@ log = logging.getLogger(__name__)
 
 
 def scan_captures(
-    paths: Sequence[Path], model: Model, rules: Sequence[Rule], local: Sequence[Network]
+    paths: Sequence[Path],
+    model: Model,
+    rules: Sequence[Rule] = (),
+    local: Sequence[Network] = PRIVATE_NETWORKS,
 ) -> Iterator[tuple[Path, Incident]]:
     check_readable(paths)
     for path in paths:
@@ -37,10 +40,7 @@ def scan_captures(
 
 
 def write_flows(paths: Sequence[Path], output: Path) -> None:
-    check_readable(paths)
-    if output.is_file() and any(path.is_file() and output.samefile(path) for path in paths):
-        raise UserError(f"{output} is one of the captures. Name another file to write to.")
-    with _open_output(output) as file:
+    with open_flow_file(paths, output) as file:
         writer = FlowWriter(file)
         for path in paths:
             decoder, table, before = Decoder(), FlowTable(writer.write), writer.rows
@@ -49,19 +49,26 @@ def write_flows(paths: Sequence[Path], output: Path) -> None:
             _account(path, decoder, table, counted(writer.rows - before, "flow"))
 
 
-def _open_output(path: Path) -> AbstractContextManager[TextIO]:
-    if path == STANDARD_INPUT:
+def open_flow_file(paths: Sequence[Path], output: Path) -> AbstractContextManager[TextIO]:
+    check_readable(paths)
+    if output.is_file() and any(path.is_file() and output.samefile(path) for path in paths):
+        raise UserError(f"{output} is one of the captures. Name another file to write to.")
+    if output == STANDARD_INPUT:
         return nullcontext(sys.stdout)
-    if path.is_symlink() or (path.exists() and not path.is_file()):
-        return path.open("w")
-    return replacing(path)
+    if output.is_symlink() or (output.exists() and not output.is_file()):
+        return output.open("w")
+    return replacing(output)
 
 
-def _account(path: Path, decoder: Decoder, table: FlowTable, outcome: str) -> None:
+def check_link_type(path: Path, decoder: Decoder) -> None:
     if decoder.frames and decoder.skipped["unknown link type"] == decoder.frames:
         raise UserError(
             f"{path} has a link type that EdgeDetect cannot read. Capture on an Ethernet, "
             "Wi-Fi, loopback or raw IP interface."
         )
+
+
+def _account(path: Path, decoder: Decoder, table: FlowTable, outcome: str) -> None:
+    check_link_type(path, decoder)
     evicted = f"; {table.evicted:,} flows ended early in a full table" if table.evicted else ""
     log.info(f"{path}: {decoder.summary()}; {outcome}{evicted}")

@@ -12,11 +12,22 @@ import click
     type=click.Path(path_type=Path, dir_okay=False),
     help="The CSV file to write.  [default: standard output]",
 )
-def command(captures: tuple[Path, ...], output: Path) -> None:
+@click.option(
+    "--columns",
+    type=click.Choice(["default", "cic2017"], case_sensitive=False),
+    default="default",
+    help="cic2017: the 78 columns of CIC-IDS2017, with flows cut by its rules.",
+)
+def command(captures: tuple[Path, ...], output: Path, columns: str) -> None:
     """Write one CSV row for each flow in the captures.
 
     A capture is pcap or pcapng, gzipped or not; - is standard input.
     """
-    from edgedetect_agent.offline import write_flows
+    if columns == "cic2017":
+        from edgedetect_lab.cicmeter.files import write_cic_flows
 
-    write_flows(captures, output)
+        write_cic_flows(captures, output)
+    else:
+        from edgedetect_agent.offline import write_flows
+
+        write_flows(captures, output)

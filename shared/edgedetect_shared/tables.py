@@ -8,6 +8,7 @@ import itertools
 import json
 import lzma
 import re
+import unicodedata
 import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -43,7 +44,7 @@ _GROUPED = {
 
 def plain(name: str) -> str:
     """A heading or a label without its case, spaces and punctuation."""
-    return re.sub(r"[^a-z0-9]", "", name.lower())
+    return re.sub(r"[^a-z0-9]", "", unicodedata.normalize("NFKC", name).lower())
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """The shipped model, fine-tuned by 30 real sites. `pytest -s` prints the figures."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 
@@ -104,9 +106,7 @@ def test_one_site_that_dismisses_real_scans_blinds_nobody_else(fleet):
         refusals = fleet.deploy()
         after = alarmed(fleet, others, "PortScan")
         unchecked = sum(bool(incidents(fleet.model, each)) for each in others.values())
-        print(
-            f"{before} then {after} of 29, {unchecked} unchecked; {len(refusals)} refuse {set(refusals)}"
-        )
+        print(f"{before} then {after} of 29, {unchecked} unchecked; {Counter(refusals)}")
         assert after >= before >= 20
 
 
@@ -123,9 +123,7 @@ def test_a_thousand_rounds_of_benign_traffic_do_not_erode_recall(fleet):
         for model in (fleet.starter, fleet.model)
     ]
     print(f"recall {start.round(3)} then {recall(fleet.model).round(3)}; worst loss {worst:.3f}")
-    print(
-        f"false alarms at 60 other sites {alarms}; at rest from round {50 + 50 * resting.index(True)}"
-    )
+    print(f"alarms at 60 other sites {alarms}; rests from round {50 + 50 * resting.index(True)}")
     assert worst < 0.02
     assert all(resting[3:])
     assert not fleet.deploy()

@@ -46,6 +46,8 @@ _KEY_BYTES[[TCP, UDP, SCTP, ICMP, ICMP6]] = 4, 4, 4, 2, 2
 
 
 class Decoder:
+    packet_type = PACKET
+
     def __init__(self, clock: FileClock | LiveClock | None = None) -> None:
         self.frames = 0
         self.skipped: Counter[str] = Counter()
@@ -57,13 +59,14 @@ class Decoder:
         return rebatched(map(self.decode, read_frames(path)), batch_packets)
 
     def decode(self, frames: Frames) -> Records:
-        packets = np.zeros(len(frames), dtype=PACKET)
+        packets = np.zeros(len(frames), dtype=self.packet_type)
         packets["time"], packets["clock"] = frames.time, self._clock.steady(frames.time)
         links = strip_links(frames)
         packets["vlan"] = links.vlan
         datagrams = Datagrams(frames, links, packets)
         key_bytes = _KEY_BYTES[packets["proto"]] * (datagrams.fragment_offset == 0)
         header_bytes = _read_transport(frames, datagrams, packets, key_bytes)
+        self._read_more(frames, datagrams, packets, header_bytes)
         usable = np.ones(len(frames), dtype=bool)
         for reason, mask in (
             ("unknown link type", links.kind == UNKNOWN_LINK),
@@ -87,6 +90,11 @@ class Decoder:
         in_flows = self.frames - self.skipped.total()
         reasons = "".join(f", {count:,} {reason}" for reason, count in self.skipped.most_common())
         return f"{self.frames:,} packets: {in_flows:,} in flows{reasons}"
+
+    def _read_more(
+        self, frames: Frames, datagrams: Datagrams, packets: Records, header_bytes: Array
+    ) -> None:
+        """A subclass fills in here the fields that its `packet_type` adds."""
 
     def _count(self, reason: str, mask: Array) -> None:
         if count := int(np.count_nonzero(mask)):

@@ -1,4 +1,4 @@
-"""Captures with labels, as the rows that the agent's model sees."""
+"""Captures with labels, as the rows that the agent's model, or one for CIC-IDS2017, sees."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -6,20 +6,31 @@ from pathlib import Path
 
 import numpy as np
 
+from edgedetect_agent.arrays import Array
 from edgedetect_agent.features import COLUMNS, FEATURE_SET
 from edgedetect_agent.labels.captures import labelled_rows
-from edgedetect_agent.labels.label import UNLABELLED, Label
+from edgedetect_agent.labels.label import UNLABELLED, Label, assign, classes_of
+from edgedetect_lab.cicmeter.files import cic_rows, sightings
+from edgedetect_lab.data.cic_columns import CIC2017
+from edgedetect_lab.data.cic_columns import COLUMNS as CIC_COLUMNS
 from edgedetect_lab.data.dataset import Dataset
 from edgedetect_shared.classes import BENIGN
 
 log = logging.getLogger(__name__)
 
 
-def read_capture(path: Path, labels: Sequence[Label]) -> Iterator[Dataset]:
+def read_capture(path: Path, labels: Sequence[Label], feature_set: str | None) -> Iterator[Dataset]:
     """A label file lists the attacks, so a flow that no label covers counts as benign."""
     total = covered = 0
-    for rows, classes in labelled_rows(path, labels):
+    as_cic = feature_set == CIC2017
+    names = (CIC2017, CIC_COLUMNS) if as_cic else (FEATURE_SET, COLUMNS)
+    for rows, classes in (_labelled_cic_rows if as_cic else labelled_rows)(path, labels):
         total += len(classes)
         covered += int(np.count_nonzero(classes != UNLABELLED))
-        yield Dataset(FEATURE_SET, COLUMNS, rows, np.where(classes == UNLABELLED, BENIGN, classes))
+        yield Dataset(*names, rows, np.where(classes == UNLABELLED, BENIGN, classes))
     log.info(f"{path}: labels cover {covered:,} of {total:,} rows; the others count as benign")
+
+
+def _labelled_cic_rows(path: Path, labels: Sequence[Label]) -> Iterator[tuple[Array, Array]]:
+    for first, rows in cic_rows(path):
+        yield rows, classes_of(labels, assign(labels, sightings(first, rows)))

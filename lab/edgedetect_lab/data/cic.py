@@ -35,7 +35,8 @@ _LABEL_PATTERNS = {
     "patator|bruteforce": classes.BRUTE_FORCE,
     "^bot": classes.BOT,
 }
-_MISSING = {"", "-", "?", "na", "n/a", "#n/a", "null", "none"}
+# With what spreadsheets make of a division by zero or of "-Infinity".
+_MISSING = {"", "-", "?", "na", "n/a", "null", "none", "#n/a", "#div/0!", "#name?", "#num!"}
 
 
 @functools.lru_cache(maxsize=1024)

@@ -33,7 +33,8 @@ def load_dataset(
     rows, labels = bytearray(), bytearray()  # These grow in place, where arrays would be copied.
     left_out: Counter[str] = Counter()
     columns: tuple[str, ...] = ()
-    for path, blocks in _read_captures(paths, label_files) if label_files else _read_tables(paths):
+    files = _read_captures(paths, label_files, feature_set) if label_files else _read_tables(paths)
+    for path, blocks in files:
         for block in blocks:
             feature_set, columns = feature_set or block.feature_set, block.columns
             if block.feature_set != feature_set:
@@ -79,7 +80,7 @@ def _read_tables(paths: Iterable[Path]) -> Iterator[tuple[object, Iterator[Datas
 
 
 def _read_captures(
-    paths: Iterable[Path], label_files: Iterable[Path]
+    paths: Iterable[Path], label_files: Iterable[Path], feature_set: str | None
 ) -> Iterator[tuple[object, Iterator[Dataset]]]:
     # Imported here, so that reading tables does not load the packet path.
     from edgedetect_agent.labels.files import read_labels
@@ -88,7 +89,8 @@ def _read_captures(
     labels = [label for path in label_files for label in read_labels(path)]
     for path in paths:
         yield from (
-            (each, read_capture(each, labels)) for each in _in_folder(path, _CAPTURE_SUFFIXES)
+            (each, read_capture(each, labels, feature_set))
+            for each in _in_folder(path, _CAPTURE_SUFFIXES)
         )
 
 
