@@ -17,7 +17,7 @@ from edgedetect_shared.protocol.envelope import Identity, RejectedError, Signed
 from edgedetect_shared.protocol.ledger import Checkpoint, Ledger
 from edgedetect_shared.protocol.roster import Roster
 
-# Counts take under a byte a parameter and a snapshot twenty, so beyond this it is the cheaper.
+# Counts take under a byte a parameter and a snapshot 24, so beyond this it is the cheaper.
 RESULTS_KEPT = 24
 
 

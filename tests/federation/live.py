@@ -5,17 +5,20 @@ import os
 import shutil
 import signal
 import sqlite3
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import yaml
 
+from edgedetect_agent.site import Site
 from edgedetect_agent.starter import load_detector_model
 from edgedetect_aggregator.fleet import changes
 from edgedetect_aggregator.fleet.folder import Book, mosquitto_config
 from edgedetect_aggregator.fleet.remote import Remote
 from edgedetect_lab import traffic
 from edgedetect_lab.demo.processes import Processes, free_port, python
+from edgedetect_shared.protocol.bundle import Bundle
 from edgedetect_shared.protocol.roster import AGGREGATOR, BROKER
+from edgedetect_shared.protocol.transport import Transport
 from tests.conftest import unavailable
 from tests.federation.keys import dealer
 
@@ -34,6 +37,7 @@ class LiveFleet:
         model = model or load_detector_model()
         self.folder = changes.create(path / "fleet", book, names, model, dealer=dealer, **options)
         self.processes, self.prefixes, self.schedule = Processes(path), {}, dict(SCHEDULE)
+        self._broker_starts = 0
 
     def __enter__(self):
         return self
@@ -53,9 +57,8 @@ class LiveFleet:
             settings = mosquitto_config(self.port, bundle, self.host)
             path.write_text(f"{settings}user {getpass.getuser()}\n")
             self.processes.start(name, [*prefix, self._mosquitto, "-c", str(path)])
-            before = getattr(self, "_broker_starts", 0)
-            self._broker_starts = before + 1
-            self.wait(lambda: self.processes.log(BROKER).count(" running") > before)
+            self._broker_starts += 1
+            self.wait(lambda: self.processes.log(BROKER).count(" running") == self._broker_starts)
             return
         config = {"state_dir": name, "fleet": {"bundle": bundle, "heartbeat_seconds": 2, **fleet}}
         if name == AGGREGATOR:
@@ -107,3 +110,26 @@ class LiveFleet:
     def query(self, sql, name=AGGREGATOR, file="aggregator.db"):
         with closing(sqlite3.connect(self.path / name / file, timeout=30)) as database:
             return database.execute(sql).fetchall()
+
+
+@contextmanager
+def connected(folder, *topics):
+    transport = Transport(Bundle.load(folder), topics, 1 << 26, quiet=True)
+    transport.start()
+    try:
+        transport.first_attempt(60)
+        yield transport
+    finally:
+        transport.stop()
+
+
+def drain(transport):
+    payloads = []
+    while not transport.idle:
+        payloads.append(transport.receive(0))
+    return [each for each in payloads if each is not None]
+
+
+def stored(fleet, name, read):
+    with closing(Site(fleet.path / name)) as site:
+        return read(site)

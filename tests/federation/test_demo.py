@@ -44,7 +44,7 @@ def test_the_default_run_on_real_rows(cli, data):
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_no_process_is_left_behind(tmp_path, how):
-    command = [sys.executable, "-m", "edgedetect", "demo", "--agents", "3", "--rounds", "9999"]
+    command = [sys.executable, "-m", "edgedetect", "demo", "--agents", "3", "--rounds", "200"]
     environment = os.environ | {"TMPDIR": str(tmp_path)}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, env=environment, **pipes) as demo:

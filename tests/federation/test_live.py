@@ -5,7 +5,6 @@ import json
 import re
 import shutil
 import signal
-from contextlib import closing, contextmanager
 
 import psutil
 import pytest
@@ -17,34 +16,10 @@ from edgedetect_lab import traffic
 from edgedetect_lab.starter.demo import site_traffic
 from edgedetect_shared.learning import PrivacySettings, TrainingSettings
 from edgedetect_shared.model import load_model
-from edgedetect_shared.protocol.bundle import Bundle
 from edgedetect_shared.protocol.roster import AGGREGATOR, BROKER
-from edgedetect_shared.protocol.transport import Transport
+from tests.federation.live import connected, drain, stored
 
 pytestmark = pytest.mark.slow
-
-
-@contextmanager
-def connected(folder, *topics):
-    transport = Transport(Bundle.load(folder), topics, 1 << 26, quiet=True)
-    transport.start()
-    try:
-        transport.first_attempt(60)
-        yield transport
-    finally:
-        transport.stop()
-
-
-def drain(transport):
-    payloads = []
-    while not transport.idle:
-        payloads.append(transport.receive(0))
-    return [each for each in payloads if each is not None]
-
-
-def stored(fleet, name, read):
-    with closing(Site(fleet.path / name)) as site:
-        return read(site)
 
 
 def test_a_fleet_from_first_incident_to_rollback(live, cli, tmp_path):

@@ -178,7 +178,7 @@ class Node:
         return {
             f"{name}_{kind}_bytes": size
             for name, pid in self._pids.items()
-            for kind, size in _resident(pid).items()
+            for kind, size in resident(pid).items()
         }
 
 
@@ -193,7 +193,7 @@ def run_holder(config: HolderConfig) -> None:
             service.progressed()
 
 
-def _resident(pid: int) -> dict[str, int]:
+def resident(pid: int) -> dict[str, int]:
     """From the kernel, which alone knows the peak."""
     kinds = {"VmRSS:": "resident", "VmHWM:": "peak"}
     try:

@@ -14,7 +14,7 @@ from rich.progress import Progress, SpinnerColumn, TextColumn
 from edgedetect_aggregator.fleet.folder import BOOK_FILE, Book, Folder
 from edgedetect_shared.crypto.threshold import MAX_HOLDERS, Share, ThresholdKey, deal
 from edgedetect_shared.errors import UserError
-from edgedetect_shared.learning import TrainingSettings
+from edgedetect_shared.learning import GlobalState, TrainingSettings
 from edgedetect_shared.model import Model
 from edgedetect_shared.protocol import roster as rosters
 from edgedetect_shared.protocol.address import Broker
@@ -226,8 +226,11 @@ def _check_broker(address: str, other_names: Sequence[str]) -> None:
 
 
 def _check_model(model: Model) -> None:
-    """A snapshot carries the model, four floats a parameter and a certificate of every sender."""
-    if len(model.to_bytes()) + 16 * model.parameters > MAX_MESSAGE_BYTES - 70 * rosters.MAX_NODES:
+    """A snapshot carries the model, its training state and a certificate that names each sender."""
+    if (
+        len(model.to_bytes()) + len(GlobalState.start(model).to_bytes())
+        > MAX_MESSAGE_BYTES - 70 * rosters.MAX_NODES
+    ):
         raise UserError(
             f"A model of {model.parameters:,} parameters does not fit the fleet's messages of "
             f"{MAX_MESSAGE_BYTES >> 20} MB. Use fewer hidden units."

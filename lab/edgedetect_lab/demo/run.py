@@ -51,7 +51,7 @@ def run_demo(
     say: Say,
     progress: Progress,
 ) -> Outcome:
-    for number in (signal.SIGTERM, signal.SIGHUP):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda received, _: sys.exit(128 + received))
     with _workplace(keep) as folder:
         fleet = DemoFleet(folder, [f"site-{n + 1}" for n in range(agents)], lesson.model)
