@@ -70,6 +70,15 @@ def encryption(peer_python: Path | None) -> None:
     _show(bench_encryption(Peers(peer_python)))
 
 
+@command.command()
+@click.argument("clients", nargs=-1, type=click.IntRange(4, 5000))
+def scale(clients: tuple[int, ...]) -> None:
+    """One round through Mosquitto, of 100 and of 1,000 CLIENTS unless told otherwise."""
+    from edgedetect_lab.bench.rounds import bench_scale
+
+    _show(bench_scale(clients or (100, 1000)))
+
+
 def _show(figures: Iterable["Figure"]) -> None:
     from edgedetect_lab.bench.processes import machine
 
