@@ -1,1 +1,30 @@
-"""Federated network intrusion detection for Raspberry Pi fleets."""
+"""EdgeDetect's public Python API. A mistake in what it is given raises `UserError`."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from edgedetect_shared.errors import UserError
+
+__all__ = ["UserError", "scan", "write_flows"]
+
+FilePath = str | PathLike[str]
+
+# Each function imports what it needs, so that the command line starts without NumPy.
+
+
+def scan(capture: FilePath, model: FilePath | None = None) -> list[dict[str, Any]]:
+    """The incidents in a capture, as the EVE events that `edgedetect scan --json` prints."""
+    from edgedetect_agent.incidents.eve import to_eve
+    from edgedetect_agent.offline import scan_captures
+    from edgedetect_agent.starter import load_detector_model
+
+    found = scan_captures([Path(capture)], load_detector_model(Path(model) if model else None))
+    return [to_eve(incident, pcap_filename=str(path)) for path, incident in found]
+
+
+def write_flows(capture: FilePath, output: FilePath) -> None:
+    """Write the CSV file that `edgedetect flows` does."""
+    from edgedetect_agent import offline
+
+    offline.write_flows([Path(capture)], Path(output))

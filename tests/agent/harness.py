@@ -55,6 +55,10 @@ class RunningAgent:
     def alert(self):
         return self.alerts.get(timeout=PATIENCE)
 
+    def peak_mb(self):
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1024
+
     def stop(self):
         """Returns the packets that it processed, and those that the kernel dropped."""
         self.process.send_signal(signal.SIGTERM)
@@ -86,7 +90,7 @@ class Hosts(Wire):
     def send(self, *arguments):
         """Returns when the first packet left."""
         command = self._host(self.sender, *arguments)
-        return float(subprocess.check_output(command, timeout=PATIENCE).split()[0])
+        return float(subprocess.check_output(command, timeout=5 * PATIENCE).split()[0])
 
     def close(self):
         if self._server:

@@ -3,6 +3,7 @@ import sys
 
 import pytest
 
+import edgedetect
 from edgedetect_agent.config import agent_config
 from edgedetect_agent.daemon.own_host import OwnHost
 from edgedetect_lab.traffic import generate, write_pcap
@@ -75,3 +76,13 @@ def test_a_mistake_in_the_config_is_named(tmp_path, text, cause):
     (tmp_path / "agent.yaml").write_text(text)
     with pytest.raises(UserError, match=f"agent.yaml.*{cause}"):
         agent_config(tmp_path / "agent.yaml")
+
+
+@pytest.mark.parametrize("step", [-400 * 86_400, -5, 3600, 11 * 365 * 86_400])
+def test_a_scan_is_found_across_a_clock_step(tmp_path, step):
+    traffic = generate("syn-scan", 1)
+    traffic.packets["time"][len(traffic) // 2 :] += step
+    write_pcap(tmp_path / "stepped.pcap", traffic)
+    events = edgedetect.scan(tmp_path / "stepped.pcap")
+    assert {event["src_ip"] for event in events} == {traffic.attacks[0].attacker}
+    assert all(event["incident"]["start"] <= event["incident"]["end"] for event in events)

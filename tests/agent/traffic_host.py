@@ -10,12 +10,14 @@ from contextlib import suppress
 PEER = "10.77.0.1"
 
 
-def scan(ports=600):
+def scan(ports=600, pause=0, source=""):
     print(time.time(), flush=True)
     for port in range(1, int(ports) + 1):
         with socket.socket() as probe:
             probe.settimeout(1)
+            probe.bind((source, 0))
             probe.connect_ex((PEER, port))
+        time.sleep(float(pause))
 
 
 def burst(count, size=32):
@@ -36,6 +38,18 @@ def flood(count):
             sender.sendto(header, (PEER, 0))
 
 
+def flood_and_scan(count, scanner):
+    """Datagrams between ever new ports, and halfway a scan from this host's other address."""
+    slow_scan = threading.Thread(target=scan, args=(200, 0.02, scanner))
+    with socket.socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_UDP) as sender:
+        for number in range(int(count)):
+            target, source = divmod(number, 60_000)
+            sender.sendto(struct.pack(">HHHH", 1024 + source, 20_000 + target, 8, 0), (PEER, 0))
+            if number == int(count) // 2:
+                slow_scan.start()
+    slow_scan.join()
+
+
 def variety():
     for size in (1, 5000, 200_000):
         with socket.create_connection((PEER, 8080), 5) as connection:
@@ -54,7 +68,7 @@ def variety():
             sender.sendto(bytes(link / tags / datagram), ("wire", 0))
 
 
-def serve(seconds=120):
+def serve(seconds=600):
     """Echo on TCP 8080, and swallow UDP 9999 so that no error comes back."""
     sink = socket.socket(type=socket.SOCK_DGRAM)
     sink.bind(("", 9999))

@@ -1,0 +1,86 @@
+import json
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import edgedetect
+from edgedetect.cli import edgedetect as command_line
+from edgedetect_lab.traffic import generate, write_pcap
+from tests.packets import connection, read_flows, sizes, write
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def run(*command, **options):
+    result = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        pytest.param("wheel", marks=pytest.mark.slow),
+        pytest.param("git", marks=pytest.mark.extended),
+    ],
+)
+def test_an_installed_package_runs_outside_the_checkout(tmp_path, source):
+    run(sys.executable, "-m", "venv", tmp_path / "venv")
+    pip, program = tmp_path / "venv/bin/pip", tmp_path / "venv/bin/edgedetect"
+    if source == "wheel":
+        run(pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT)
+    run(pip, "install", "--no-compile", next(tmp_path.glob("*.whl"), f"git+file://{ROOT}"))
+    write_pcap(tmp_path / "scan.pcap", traffic := generate("syn-scan", 1))
+    assert traffic.attacks[0].attacker in run(program, "scan", "scan.pcap", cwd=tmp_path)
+    scores = json.loads(run(program, "demo", "--json", "--rounds", 2, cwd=tmp_path))
+    assert 0 < scores["upload_bytes_per_round"] < 4 * scores["parameters"]
+
+
+def test_the_lock_file_names_only_the_public_index():
+    hosts = set(re.findall(r"\w+://([^/\"]*)", (ROOT / "uv.lock").read_text()))
+    assert hosts == {"pypi.org", "files.pythonhosted.org"}
+
+
+def test_help_loads_no_heavy_library():
+    script = (
+        "import sys; from edgedetect.cli import edgedetect\n"
+        "edgedetect(['--help'], standalone_mode=False)\n"
+        "sys.exit(sorted({'numpy', 'scapy', 'gmpy2', 'cryptography'} & set(sys.modules)) or None)"
+    )
+    assert "scan" in run(sys.executable, "-c", script)
+
+
+def test_the_python_api(tmp_path):
+    capture = write(tmp_path, connection(0))
+    edgedetect.write_flows(str(capture), tmp_path / "flows.csv")
+    assert sizes(read_flows((tmp_path / "flows.csv").read_text())) == [(5, 3, 3, 5)]
+    assert edgedetect.scan(capture) == []
+    with pytest.raises(edgedetect.UserError, match="not a capture"):
+        edgedetect.scan(tmp_path / "flows.csv")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_docs_link_to_files_that_exist(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_docs_name_only_commands_and_options_that_exist(page):
+    text = page.read_text().replace("\\\n", " ")
+    for line in re.findall(r"(?:^|`|\$ |sudo )edgedetect ([^`|#>\n]+)", text, re.MULTILINE):
+        command, options = command_line, {"--help", "--version"}
+        for word in shlex.split(re.sub(r"[\[\],]", " ", line)):
+            if word.startswith("--"):
+                assert word.partition("=")[0] in options, line
+            elif hasattr(command, "get_command") and re.fullmatch(r"[a-z][a-z-]*", word):
+                command = command.get_command(None, word)
+                assert command, line
+                options |= {
+                    name for each in command.params for name in each.opts + each.secondary_opts
+                }
