@@ -181,7 +181,8 @@ class Coordinator:
             if beat.checkpoint in starts and not again:
                 for _, payload in list(self._results)[starts.index(beat.checkpoint) :]:
                     self.outlet.forward(name, payload)
-            else:
+            elif self.clock() >= node.snapshot_due:
+                node.snapshot_due = self.clock() + self._schedule.retry_seconds
                 self.outlet.send(name, ledger.current.snapshot())
 
     def _advance(self, may_time_out: bool = False) -> None:

@@ -1,5 +1,6 @@
 """What the aggregator has lately heard from each node."""
 
+import math
 from collections import OrderedDict
 from dataclasses import dataclass, field
 
@@ -19,6 +20,7 @@ class Presence:
     returns: int = 0
     # Where the node stood when it was last helped to catch up, and when that was.
     helped: tuple[object, float] | None = None
+    snapshot_due: float = -math.inf
     _sequences: OrderedDict[str, int] = field(default_factory=OrderedDict)
 
     @property

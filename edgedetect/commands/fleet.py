@@ -180,10 +180,15 @@ def reopen(operator: "Operator", offline: bool, as_json: bool) -> None:
 @_offline
 @_json
 def rollback(operator: "Operator", model: str, offline: bool, as_json: bool) -> None:
-    """Restore MODEL everywhere: a digest from `fleet history`, a file, or "start"."""
+    """Restore MODEL on every node.
+
+    MODEL is a digest from `fleet history`, a file, "start" for the fleet's first model, or
+    "starter" for the one in this release.
+    """
+    from edgedetect_agent.starter import load_detector_model
     from edgedetect_aggregator.fleet import changes
 
-    chosen = operator.model_named(model)
+    chosen = operator.model_named(model, load_detector_model())
     _report(operator.change(lambda fleet: changes.roll_back(fleet, chosen), offline), as_json)
 
 

@@ -34,6 +34,9 @@ class Islands:
     def prefix(self, name):
         return ["ip", "netns", "exec", f"{self._hub}-{name}"]
 
+    def address(self, name):
+        return f"10.78.0.{self._numbers[name]}"
+
     @contextmanager
     def entered(self):
         """This thread, and all that it starts, is in the hub meanwhile."""
@@ -61,7 +64,7 @@ class Islands:
 
     def cut_off(self, *names, one_way=False):
         """Silently drop all that these hear from the hub and, unless `one_way`, all they say."""
-        hosts = [f"10.78.0.{self._numbers[name]}" for name in names]
+        hosts = map(self.address, names)
         heard = "".join(f"ip daddr {host} drop; " for host in hosts)
         said = "" if one_way else heard.replace("daddr", "saddr")
         rules = f"""flush ruleset

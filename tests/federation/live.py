@@ -37,7 +37,7 @@ class LiveFleet:
         model = model or load_detector_model()
         self.folder = changes.create(path / "fleet", book, names, model, dealer=dealer, **options)
         self.processes, self.prefixes, self.schedule = Processes(path), {}, dict(SCHEDULE)
-        self._broker_starts = 0
+        self.keep, self.interface, self._broker_starts = {}, None, 0
 
     def __enter__(self):
         return self
@@ -63,8 +63,11 @@ class LiveFleet:
         config = {"state_dir": name, "fleet": {"bundle": bundle, "heartbeat_seconds": 2, **fleet}}
         if name == AGGREGATOR:
             command, config = name, {"state_dir": name, "bundle": bundle, "training": self.schedule}
+            config["keep"] = self.keep
         elif name in self.folder.roster.servers:
             command = "holder"
+        elif self.interface:
+            command, config["capture"] = "agent", {"interface": self.interface}
         else:
             if not self.capture(name).exists():
                 traffic.write_pcap(self.capture(name), traffic.mixed_traffic(200, 0))

@@ -296,6 +296,14 @@ class TestAClient:
         others = collect(world, ["pi-0", "pi-2", "pi-3", "pi-4"])
         assert not ask(world, sorted([*others, submission_of(world, "pi-1", sealed)]))
 
+    def test_cannot_have_snapshots_sent_without_end(self, world):
+        world.train(1)
+        beat = world.sent(m.Heartbeat, by="pi-4")[-1]
+        for number in range(50):
+            lie = replace(beat, sequence=100 + number, rank=(0, 0, number), checkpoint=b"")
+            world.tell(AGGREGATOR, lie, author="pi-4")
+        assert len(world.sent(m.Snapshot)) == 1
+
     def test_cannot_speak_as_the_aggregator(self, world):
         world.tell("pi-0", m.Open(world.aggregator.ledger.context), author="pi-4")
         assert refusal(world) == "malformed" and not world.sites["pi-0"].trainings

@@ -81,6 +81,7 @@ def test_the_broker_carries_no_address_unless_a_site_shares_them(live):
         traffic.write_pcap(fleet.capture(name), site_traffic(0))
     fleet.start(BROKER)
     fleet.start(AGGREGATOR)
+    fleet.wait_for_status(bool)
     heard = {}
     for name in fleet.names:
         with connected(fleet.folder.bundle("operator"), "#") as tap:

@@ -1,5 +1,6 @@
 """One node's whole side of the protocol, without I/O: messages go in, effects come out."""
 
+import math
 import secrets
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -17,6 +18,8 @@ from edgedetect_shared.protocol.ledger import Ledger
 from edgedetect_shared.protocol.roster import AGGREGATOR, Roster
 
 SNAPSHOT_PAUSE_SECONDS = 5.0
+# While training runs, the next round opens well within this time.
+NEXT_ROUND_SECONDS = 10.0
 
 
 class Member:
@@ -38,11 +41,16 @@ class Member:
         self.holder = Holder(saved, self.ledger, self.outlet, self._meter)
         self.outbox = Outbox(saved, self.outlet, local, clock)
         self.dropped: Counter[str] = Counter()
-        self.resting = True
+        self._rests_from = clock()
         self._last_order = int.from_bytes(saved.get("last order", b""))
         self._session, self._sequence = secrets.token_hex(8), 0
         self._snapshot_due = clock()
         self.holder.retire()
+
+    @property
+    def resting(self) -> bool:
+        """Whether the head looks like the last for a while."""
+        return self._clock() >= self._rests_from
 
     def receive(self, payload: bytes) -> None:
         try:
@@ -81,6 +89,7 @@ class Member:
                 self._on_labels(body)
             case messages.Snapshot():
                 if self.ledger.take_snapshot(body):
+                    self._rests_from = self._clock() + NEXT_ROUND_SECONDS
                     self.sender.settle()
                     self.heartbeat()
             case messages.Result():
@@ -112,7 +121,7 @@ class Member:
                 self.heartbeat()
 
     def _on_open(self) -> None:
-        self.resting, before = False, self.sender.problem
+        self._rests_from, before = math.inf, self.sender.problem
         self.holder.announce()
         self.sender.submit()
         if self.sender.problem != before:
@@ -122,7 +131,7 @@ class Member:
         with self._meter.phase("apply"):
             taken = self.ledger.take_result(result)
         if taken:
-            self.resting = result.final
+            self._rests_from = self._clock() + (0 if result.final else NEXT_ROUND_SECONDS)
             self.sender.settle()
             self.heartbeat(costs=self._meter.take())
         elif result.certificate.tally.rank > self.ledger.rank:

@@ -73,15 +73,18 @@ class Operator(msgspec.Struct):
                 folder.adopt(remote.newer_roster)
             return report(folder, None)
 
-    def model_named(self, name: str) -> Model:
-        """A file, "start", or the start of a digest in the history."""
+    def model_named(self, name: str, starter: Model) -> Model:
+        """A file, "start" (the fleet's first), "starter", or a digest from the history."""
         folder = Folder.open(self.path)
         if name == "start":
             return load_model(folder.model_path(bytes.fromhex(folder.book.first_model)))
+        if name == "starter":
+            return starter
         if Path(name).exists() or set(name.lower()) - set("0123456789abcdef"):
-            current = folder.model_path(folder.roster.origin.model)
-            wanted = load_model(current).feature_set if current.exists() else None
-            return load_model(Path(name), wanted)
+            model, current = load_model(Path(name)), folder.model_path(folder.roster.origin.model)
+            if model.feature_set == starter.feature_set or not current.exists():
+                return model
+            return load_model(Path(name), load_model(current).feature_set)
         with self.remote(folder) as remote:
             return remote.model(name)
 

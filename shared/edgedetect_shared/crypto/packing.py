@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 from gmpy2 import mpz
@@ -13,6 +13,14 @@ from edgedetect_shared.crypto.numbers import CryptoError, join, split
 
 # Left empty in every plaintext: a sum spoiled at random passes for a real one once in 2**47.
 SPARE_BITS = 48
+
+
+@cache
+def _digits_in(bits: int, base: int) -> int:
+    digits, room = 0, (1 << bits) // base
+    while room:
+        digits, room = digits + 1, room // base
+    return digits
 
 
 @dataclass(frozen=True)
@@ -26,15 +34,9 @@ class Packing:
     largest: int
     bits: int
 
-    def _digits_in(self, bits: int) -> int:
-        digits, room = 0, (1 << bits) // (self.largest + 1)
-        while room:
-            digits, room = digits + 1, room // (self.largest + 1)
-        return digits
-
-    @cached_property
+    @property
     def slots(self) -> int:
-        return self._digits_in(self.bits - SPARE_BITS)
+        return _digits_in(self.bits - SPARE_BITS, self.largest + 1)
 
     @property
     def numbers(self) -> int:
@@ -43,7 +45,8 @@ class Packing:
     @cached_property
     def _limb(self) -> tuple[NDArray[np.int64], int, int]:
         """Digits go through NumPy a machine word at a time: place values, radix, words a number."""
-        digits, base = self._digits_in(62), self.largest + 1
+        base = self.largest + 1
+        digits = _digits_in(62, base)
         return base ** np.arange(digits, dtype=np.int64), base**digits, -(-self.slots // digits)
 
     def pack(self, counts: Integers) -> list[mpz]:

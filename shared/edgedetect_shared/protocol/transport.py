@@ -61,7 +61,7 @@ class Transport:
         self.peer = ""
         self._quiet = quiet
         self._attempted = threading.Event()
-        self._subscriptions = subscriptions
+        self._subscriptions = list(subscriptions)
         self._room = max_queued_bytes
         self._lock = threading.Lock()
         self._inbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
@@ -107,7 +107,7 @@ class Transport:
         return self.connected
 
     def subscribe(self, topic: str) -> None:
-        """For this connection only."""
+        self._subscriptions.append(topic)
         self._client.subscribe(topic)
 
     def just_connected(self) -> bool:
