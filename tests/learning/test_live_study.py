@@ -98,8 +98,7 @@ def test_one_site_that_dismisses_real_scans_blinds_nobody_else(fleet):
     others = {n: elsewhere(scans[n % len(scans)], n) for n in range(1, 30)}
     before = alarmed(fleet, others, "PortScan")
     dismissed = fleet.watch(0, traffic.mix(*scans))
-    for incident in dismissed:
-        fleet.sites[0].label_incident(incident.id, "dismiss")
+    entries = [fleet.sites[0].label_incident(incident.id, "dismiss") for incident in dismissed]
     assert len(dismissed) >= 8
     for _ in range(4):
         fleet.train(50)
@@ -108,6 +107,10 @@ def test_one_site_that_dismisses_real_scans_blinds_nobody_else(fleet):
         unchecked = sum(bool(incidents(fleet.model, each)) for each in others.values())
         print(f"{before} then {after} of 29, {unchecked} unchecked; {Counter(refusals)}")
         assert after >= before >= 20
+    for entry in entries:
+        fleet.sites[0].undo(entry)
+    fleet.train(100)
+    assert not fleet.deploy()
 
 
 @pytest.mark.extended

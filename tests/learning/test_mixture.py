@@ -28,5 +28,5 @@ def test_a_stray_sample_counts_for_little():
 
 def test_dismissing_counts_for_little_unless_the_model_is_ones_own():
     assert own_share(ROWS[~FLAGGED], BENIGN) == pytest.approx(0.2)
-    assert own_share(ROWS[FLAGGED], BENIGN) == pytest.approx(0.01)
+    assert own_share(ROWS[FLAGGED], BENIGN) == pytest.approx(0.025)
     assert own_share(ROWS[FLAGGED], BENIGN, trusted=True) == pytest.approx(0.2)

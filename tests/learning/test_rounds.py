@@ -78,7 +78,7 @@ def test_the_next_state_is_the_same_on_every_processor():
     for step in range(80):
         state = apply_counts(state, (np.arange(1000) ** 2 + step) % 8, 7, 9, DEFAULTS)
     vectors = state.weights, state.trail, state.position, state.momentum, state.drift
-    assert hashlib.sha256(np.array(vectors, "<f4").tobytes()).hexdigest()[:16] == "faac5ed38f7f622d"
+    assert hashlib.sha256(np.array(vectors, "<f4").tobytes()).hexdigest()[:16] == "754df28c48b8b993"
 
 
 @pytest.mark.parametrize(

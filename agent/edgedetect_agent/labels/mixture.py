@@ -11,7 +11,7 @@ from edgedetect_shared.classes import BENIGN, CLASSES
 OWN_ATTACK_SHARE, OWN_BENIGN_SHARE = 0.25, 0.2
 # Samples labelled benign that the starter model flags. They take detection away, so they count
 # for little: it takes several sites to dismiss something for the whole fleet.
-DISMISSED_SHARE = 0.01
+DISMISSED_SHARE = 0.025
 # Of the rehearsal. The attack classes share the rest equally.
 REHEARSAL_BENIGN_SHARE = 0.5
 # A group with fewer samples gets a share in proportion, so that one stray sample teaches little.

@@ -22,6 +22,10 @@ from edgedetect_shared.learning.compression import Votes, payload
 from edgedetect_shared.model import Model
 
 
+class DivergedError(UserError):
+    """The weights grew past what floats hold."""
+
+
 @dataclass(frozen=True, eq=False)
 class Outcome:
     model: Model
@@ -62,7 +66,7 @@ def simulate(
                 trusted = np.arange(scenario.clients, federation.clients)
                 federation.run_round(np.append(senders, trusted), server.tally)
             except FloatingPointError as error:
-                raise UserError(
+                raise DivergedError(
                     f"Training diverged in round {number + 1}. Lower local_rate or momentum."
                 ) from error
         on_round(federation)

@@ -66,6 +66,10 @@ _RULES: dict[str, dict[str, Any]] = {
     "float32 mean": {"compression": "float32"},
     "float32 median": {"compression": "float32", "aggregate": "median"},
 }
+_HARD_CASES: dict[str, dict[str, Any]] = {
+    "30% missing": {"dropout": 0.3},
+    "the Bot site leaves": {"leaves": BOT - 1},
+}
 
 TABLES = {
     "learning": Table(
@@ -92,10 +96,11 @@ TABLES = {
         seeds=5,
     ),
     "parts": Table(
-        "The default less one part: 10 clients, each attack at one, 30% missing",
+        "The default less one part: 10 clients, each attack at one",
         _SCORES,
         {
-            name: _run(10, _ALONE, dropout=0.3, changes=changes)
+            f"{name}, {case}": _run(10, _ALONE, changes=changes, **options)
+            for case, options in _HARD_CASES.items()
             for name, changes in {
                 "nothing left out": (),
                 "no residual": ("residual_limit=0",),

@@ -56,6 +56,8 @@ def _line(name: str, cells: list[str]) -> str:
 
 def _cell(column: str, runs: list[Figures]) -> str:
     values = [run[column] for run in runs if column in run]
+    if not any(runs):
+        return "diverged"
     if not values:
         return "never" if column in ("rounds", "bytes") else ""
     if column not in _COLUMNS:

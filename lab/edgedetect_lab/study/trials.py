@@ -9,7 +9,7 @@ from edgedetect_lab.data.cic_columns import PORT_AND_WINDOW
 from edgedetect_lab.data.dataset import Dataset
 from edgedetect_lab.data.scores import Scores, score
 from edgedetect_lab.simulation.federation import Federation
-from edgedetect_lab.simulation.run import simulate
+from edgedetect_lab.simulation.run import DivergedError, simulate
 from edgedetect_lab.simulation.scenario import Scenario
 
 Figures = dict[str, float]
@@ -37,7 +37,10 @@ class Federated:
                 figures["rounds"] = step
 
         began = time.process_time()
-        outcome = simulate(train, test, replace(self.scenario, seed=seed), watch)
+        try:
+            outcome = simulate(train, test, replace(self.scenario, seed=seed), watch)
+        except DivergedError:
+            return {}
         figures["seconds"] = (time.process_time() - began) / self.scenario.rounds
         if "rounds" in figures:
             figures["bytes"] = figures["rounds"] * outcome.extras["upload_bytes_per_round"]
