@@ -174,6 +174,7 @@ def _anomaly(device: Records, now: Array, measure: int) -> Incident:
         f"most {row['peak'][measure]:,.0f} in the {span(int(row['age']) * WINDOW)} before",
         start=start,
         end=end,
+        raised=end,
         src_ip=address,
         dest_ip=addresses.texts(device["dest"])[0],
         **{name: int(row[name]) for name in (*_EXAMPLE[1:], "flows", "packets", "bytes")},  # type: ignore[arg-type]

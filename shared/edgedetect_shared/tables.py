@@ -31,9 +31,13 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"BZh": bz2.open,
 }
 _DAMAGE = EOFError, gzip.BadGzipFile, lzma.LZMAError, zlib.error, zipfile.BadZipFile, csv.Error
+# A spreadsheet's errors, such as #N/A, begin with the same sign but stand in a row of data.
+_COMMENT = re.compile(r"#(?!N/A$|NV$|[A-Z/0]+[!?]$|#+$)")
 # Numbers that can be read in one way only: 1,234 and 1.234 match neither.
 _SHOWS_MARK = {
-    mark: re.compile(rf"[-+]?(?![1-9]\d{{0,2}}[.,]\d{{3}}$)[\d{other}]*[{mark}]\d+([eE][-+]?\d+)?")
+    mark: re.compile(
+        rf"[-+]?(?![1-9]\d{{0,2}}[.,]\d{{3}}$)[\d{other}'\s]*[{mark}]\d+([eE][-+]?\d+)?"
+    )
     for mark, other in (".,", ",.")
 }
 _GROUPED = {
@@ -76,7 +80,7 @@ class Table:
         for raw in csv.reader(texts(), delimiter=self.separator, skipinitialspace=True):
             line, cells = numbers[0], [cell.strip() for cell in raw]
             numbers.clear()
-            if any(cells) and cells != self.header and not cells[0].startswith("#"):
+            if any(cells) and cells != self.header and not _COMMENT.match(cells[0]):
                 if any(cells[len(self.header) :]):
                     raise self.error(line, "more cells than headings. Check the quoting")
                 cells += [""] * (len(self.header) - len(cells))

@@ -86,3 +86,14 @@ def test_a_scan_is_found_across_a_clock_step(tmp_path, step):
     events = edgedetect.scan(tmp_path / "stepped.pcap")
     assert {event["src_ip"] for event in events} == {traffic.attacks[0].attacker}
     assert all(event["incident"]["start"] <= event["incident"]["end"] for event in events)
+
+
+@pytest.mark.slow
+def test_a_damaged_store_is_left_as_it_is_and_detection_goes_on(start_agent, scan_file, tmp_path):
+    (tmp_path / "state").mkdir()
+    (store := tmp_path / "state/site.db").write_bytes(b"damaged" * 999)
+    agent = start_agent(capture=scan_file[0])
+    assert agent.alert()["src_ip"] == scan_file[1]
+    agent.stop()
+    assert "restore it from a backup" in agent.said
+    assert store.read_bytes() == b"damaged" * 999

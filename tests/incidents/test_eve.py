@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from edgedetect_agent.daemon.eve_log import EveLog
 from edgedetect_agent.incidents.eve import to_eve
+from edgedetect_agent.incidents.tracker import Tracker
 from tests.incidents.verdicts import flagged, track
 
 
@@ -18,7 +19,7 @@ def incident():
 
 def test_an_alert_has_suricatas_fields(incident):
     event = json.loads(json.dumps(to_eve(incident)))
-    assert re.fullmatch(r"2023-11-14T22:13:20\.\d{6}\+0000", event["timestamp"])
+    assert re.fullmatch(r"2023-11-14T22:13:\d\d\.\d{6}\+0000", event["timestamp"])
     assert datetime.fromisoformat(event["incident"]["end"]).timestamp() == 1_700_000_049
     assert (event["event_type"], event["proto"], event["vlan"]) == ("alert", "TCP", [20, 10])
     assert (event["alert"]["category"], event["alert"]["action"]) == ("PortScan", "allowed")
@@ -40,6 +41,15 @@ def test_community_ids_equal_the_reference_package(incident, ends, proto, first,
     event = to_eve(replace(incident, src_ip=ends[0], dest_ip=ends[1], proto=proto, **numbers))
     expected = communityid.CommunityID().calc(communityid.FlowTuple(proto, *ends, first, second))
     assert event["community_id"] == expected
+
+
+def test_an_incident_keeps_its_flow_id_when_an_older_flow_joins_it():
+    tracker, late = Tracker(), flagged("PortScan", [60])
+    late["start_time"] -= 999_999_999
+    (raised,) = tracker.add(flagged("PortScan", range(50)))
+    (closed,) = tracker.add(late) + tracker.flush()
+    assert closed.start < raised.start
+    assert to_eve(closed)["flow_id"] == to_eve(raised)["flow_id"]
 
 
 def test_the_log_rotates_in_whole_lines_and_keeps_the_newest(tmp_path):

@@ -76,6 +76,7 @@ def test_one_clear_date_settles_the_order_of_day_and_month(tmp_path):
         ("2026-03-31 14:05 IST,,10.0.0.9,,Bot", "not a date"),
         ("1.77497E+09,1.77497E+09,10.0.0.9,,Bot", "lost its last digits"),
         ("2026-04-02,2026-04-01,10.0.0.9,,Bot", "ends before"),
+        ("#N/A,,10.0.0.9,,Bot", "not a date"),
         (",,10.0.0.256,,Bot", "not an address"),
         (",,10.0.0.9,,Worm", "not a class"),
         ("2026-04-01,2026-04-02,,,Bot", "cover all traffic"),
@@ -84,6 +85,13 @@ def test_one_clear_date_settles_the_order_of_day_and_month(tmp_path):
 def test_a_wrong_row_is_named_with_its_cause(tmp_path, row, cause):
     with pytest.raises(UserError, match=f"line 2: .*{cause}"):
         read(tmp_path, HEADER + row)
+
+
+def test_a_column_of_addresses_is_never_passed_over(tmp_path):
+    with pytest.raises(UserError, match="'Host IP' may hold either end"):
+        read(tmp_path, "start,end,Host IP,class\n,,10.0.0.9,Benign")
+    text = "start;end;src;class;Description\n1 774 965 900,0;1 774 965 990,0;10.0.0.9;scan;a test"
+    assert read(tmp_path, text) == [SCAN]
 
 
 def test_suricatas_alerts_become_labels_from_client_to_server(tmp_path, caplog):

@@ -4,7 +4,6 @@ import fcntl
 import json
 import logging
 import os
-import shutil
 import socket
 import time
 from collections.abc import Callable
@@ -36,7 +35,6 @@ BATCH_SECONDS = 0.25
 STATUS_SECONDS, UPDATE_SECONDS, HABIT_SECONDS = 5, 30, 3600
 # A recorder that is this far behind is stuck, and the watchdog should end the daemon.
 STALLED_SECONDS = 300
-_NEARLY_FULL_BYTES = 1 << 20
 
 log = logging.getLogger(__name__)
 
@@ -104,10 +102,6 @@ class Agent:
         if self._fleet:
             stack.callback(self._fleet.stop)
         stack.callback(recorder.stop)
-        if recorder.trouble:
-            if shutil.disk_usage(config.state_dir).free > _NEARLY_FULL_BYTES:
-                raise UserError(recorder.trouble)
-            log.error(f"The disk is full. Detecting without storing. {recorder.trouble}")
         path = self._flows_path
         writer = path and FlowWriter(stack.enter_context(path.open("w", buffering=1)))
         table = FlowTable(writer.write if writer else None)

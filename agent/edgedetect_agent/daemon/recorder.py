@@ -1,5 +1,6 @@
 """The thread that does all the daemon's reading and writing, so that detection never waits."""
 
+import errno
 import logging
 import sqlite3
 import threading
@@ -74,6 +75,12 @@ class Recorder:
 
     def start(self) -> None:
         """Returns once the site has been read, or found unusable: see `trouble`."""
+        try:
+            self._eve.check()
+        except OSError as error:
+            # A wrong path is for the operator to mend now. A failing disk must not end detection.
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EIO):
+                raise
         self._thread.start()
         self._started.wait()
 
@@ -157,7 +164,7 @@ class Recorder:
         try:
             self._exchange(self._site or self._open())
         except (OSError, sqlite3.DatabaseError, UserError) as error:
-            if self.trouble is None and self._started.is_set():
+            if self.trouble is None:
                 log.error(f"Detection goes on, but nothing is being stored. {error}")
             self.trouble, self._retry_at = str(error), time.monotonic() + RETRY_SECONDS
         else:
@@ -166,7 +173,6 @@ class Recorder:
             self.trouble = None
 
     def _open(self) -> Site:
-        self._eve.check()
         site = Site(self._config.state_dir, self._config.model)
         self._id_base, self.known_habits = site.incidents.last_id(), site.habits()
         for incident in site.incidents.left_open():

@@ -51,7 +51,8 @@ class Case:
     def __init__(self, evidence: Records) -> None:
         """From the evidence that reached the threshold."""
         self.id = 0
-        self.raised = int(evidence["clock"][-1]), int(evidence["id"][-1])
+        self.trigger = int(evidence["clock"][-1]), int(evidence["id"][-1])
+        self._raised = int(evidence["end_time"][-1])
         self.last_clock = int(evidence["clock"][0])
         self.example = _typical(evidence)
         self.kind = int(self.example["kind"][0])
@@ -95,6 +96,7 @@ class Case:
             reason="",
             start=self._start,
             end=self._end,
+            raised=self._raised,
             src_ip=addresses.texts(self.example["src"])[0],
             dest_ip=addresses.texts(self.example["dest"])[0],
             src_port=int(example["src_port"]),

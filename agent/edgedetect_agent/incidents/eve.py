@@ -52,8 +52,8 @@ def to_eve(incident: Incident, event_type: str = "alert", **origin: str) -> dict
     """`origin` adds fields such as `host`, `in_iface` or `pcap_filename`."""
     signature_id, title, severity = _SIGNATURES[incident.category]
     event: dict[str, Any] = {
-        "timestamp": timestamp(incident.start if event_type == "alert" else incident.end),
-        "flow_id": incident.start % 2**36 << 16 | incident.id % 2**16,
+        "timestamp": timestamp(incident.raised if event_type == "alert" else incident.end),
+        "flow_id": incident.raised % 2**36 << 16 | incident.id % 2**16,
         "event_type": event_type,
         **origin,
         "src_ip": incident.src_ip,

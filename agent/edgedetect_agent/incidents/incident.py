@@ -13,6 +13,8 @@ class Incident(msgspec.Struct, kw_only=True):
     reason: str
     start: int
     end: int
+    # When the evidence first sufficed. Unlike the start, it never moves.
+    raised: int
     src_ip: str
     dest_ip: str
     src_port: int

@@ -98,7 +98,7 @@ class Tracker:
             waiting[last - left : last] = True
         waiting &= evidence["clock"] >= piece["clock"][-1] - _WINDOW[evidence["kind"]]
         self._backlog = select(evidence, waiting)
-        raised.sort(key=lambda case: case.raised)
+        raised.sort(key=lambda case: case.trigger)
         for case in raised:
             case.id = self._take_id()
         return [case.incident() for case in raised] + [case.incident(closed=True) for case in ended]

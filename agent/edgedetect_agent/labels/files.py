@@ -62,6 +62,7 @@ def read_labels(path: Path) -> list[Label]:
 
 def _table_labels(path: Path) -> Iterator[Label]:
     with open_table(path, _HEADINGS, required=["class", "start", "end"]) as table:
+        _refuse_unknown_address_column(table)
         rows = list(islice(table.rows(), MAX_LABELS + 1))
         day_first = day_comes_first(row[side] for _, row in rows for side in ("start", "end"))
         for line, row in rows:
@@ -69,6 +70,18 @@ def _table_labels(path: Path) -> Iterator[Label]:
                 yield _table_label(table, line, row, day_first)
             except ValueError as error:
                 raise table.error(line, str(error)) from error
+
+
+def _refuse_unknown_address_column(table: Table) -> None:
+    """To pass over one would widen each label to other hosts' traffic."""
+    if not {"src_ip", "dest_ip"} <= table.columns.keys():
+        for index, heading in enumerate(table.header):
+            is_address = re.search(r"(?<![a-z])ip|ip(?![a-z])|addr|host|device", heading.lower())
+            if is_address and index not in table.columns.values():
+                raise UserError(
+                    f"{table.name}: the column {heading[:40]!r} may hold either end of the "
+                    "traffic. Name it src_ip or dest_ip."
+                )
 
 
 def _table_label(table: Table, line: int, row: dict[str, str], day_first: bool | None) -> Label:
