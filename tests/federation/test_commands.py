@@ -152,7 +152,7 @@ def test_ageing_certificates_are_renewed_and_all_of_a_node_s_are_revoked(fleet, 
         (("enroll", "a", "--dir", "nowhere"), "holds no fleet"),
         (("revoke", "pi-9"), "not in the fleet"),
         (("configure", "--min-senders", "2"), "at least 3 senders"),
-        (("configure", "--training", "top-k.yaml"), "one bit a parameter"),
+        (("configure", "--training", "floats.yaml"), "whole numbers only"),
         (("rollback", "toy.model"), "feature set"),
         (("rollback", "absent.model"), "Cannot read the model"),
         (("status",), "Cannot reach the broker"),
@@ -161,7 +161,7 @@ def test_ageing_certificates_are_renewed_and_all_of_a_node_s_are_revoked(fleet, 
 )
 def test_a_mistake_is_named_and_changes_nothing(fleet, tmp_path, arguments, words):
     fleet.init(*names(3))
-    (tmp_path / "top-k.yaml").write_text("rule: top-k")
+    (tmp_path / "floats.yaml").write_text("rule: float32")
     toy_model().save(tmp_path / "toy.model")
     before = contents(tmp_path)
     with pytest.raises(UserError, match=words):

@@ -17,6 +17,8 @@ class FleetConfig(msgspec.Struct, frozen=True, kw_only=True):
     share_addresses: bool = False
     shard: Path | None = None
     heartbeat_seconds: Annotated[float, msgspec.Meta(ge=0.1, le=60)] = 30
+    daily_bytes: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    min_battery_percent: Annotated[int, msgspec.Meta(ge=0, le=100)] = 20
 
     def __post_init__(self) -> None:
         if self.broker is not None:

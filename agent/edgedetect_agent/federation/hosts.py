@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+from collections.abc import Callable
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -31,6 +32,7 @@ class Host:
 
     def __init__(self, state_dir: Path) -> None:
         self._budget = PrivacyBudget(state_dir / "privacy-budget")
+        self.excuse: Callable[[], str | None] = lambda: None
 
     def examples(self, model: Model) -> Examples:
         raise CannotSendError("runs as a holder, without an agent")
@@ -38,6 +40,8 @@ class Host:
     def train(
         self, head: Checkpoint, client: ClientState, settings: TrainingSettings
     ) -> tuple[NDArray[np.uint8], ClientState]:
+        if excuse := self.excuse():
+            raise CannotSendError(excuse)
         rows, labels, row_weights = self.examples(head.origin)
         if not len(rows):
             raise CannotSendError("has no rows to train on")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from edgedetect_agent.federation.allowance import Allowance
 from edgedetect_agent.federation.config import HolderConfig
 from edgedetect_agent.federation.hosts import Host
 from edgedetect_agent.federation.member import Member
@@ -55,6 +56,8 @@ class Node:
         roster, _ = bundle.signed_roster()
         self._member = Member(bundle.identity, roster, saved, host, time.monotonic, meter)
         self._adoption = msgspec.msgpack.decode(saved.get("adoption", b"\x80"), type=_Adoption)
+        self._allowance = Allowance(config.fleet, saved.get("allowance"))
+        host.excuse = self._allowance.excuse
         self._share_problem = ""
         self._offer_due = time.monotonic() + OFFER_SECONDS
         self._beat_due = self._chores_due = 0.0
@@ -97,6 +100,9 @@ class Node:
     def _do_what_is_due(self) -> None:
         now, member = time.monotonic(), self._member
         self._adopt(now)
+        carried = sum(self.transport.counters[f"mqtt_bytes_{way}"] for way in ("sent", "received"))
+        if record := self._allowance.count(carried, time.time()):
+            member.outlet.save("allowance", record)
         if now >= self._chores_due:
             self._chores_due = now + CHORE_SECONDS
             self._take_share()

@@ -151,8 +151,8 @@ def roll_back(folder: Folder, model: Model) -> None:
 def _sign(folder: Folder, draft: Roster, dealer: Dealer, new_key: bool = False) -> None:
     """Fill in what follows from the nodes: the holders, their key, and the least senders."""
     book, counter = folder.book, draft.counter + 1
-    if not draft.training.one_bit:
-        raise UserError(f"A fleet sends one bit a parameter, which '{draft.training.rule}' is not.")
+    if draft.training.rule == "float32":
+        raise UserError("Paillier sums whole numbers only, so a fleet cannot use the rule float32.")
     if len(draft.agents) > rosters.MAX_NODES:
         raise UserError(f"A fleet has at most {rosters.MAX_NODES:,} agents. Start a second one.")
     holders, key, committees = _holders(draft, book.holders), draft.key, draft.committees

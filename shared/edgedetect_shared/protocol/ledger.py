@@ -18,6 +18,7 @@ from edgedetect_shared.crypto.paillier import PublicKey
 from edgedetect_shared.crypto.signing import verify
 from edgedetect_shared.crypto.threshold import ThresholdKey
 from edgedetect_shared.learning import GlobalState, apply_counts
+from edgedetect_shared.learning.compression import payload
 from edgedetect_shared.model import Model
 from edgedetect_shared.protocol.effects import Outlet
 from edgedetect_shared.protocol.envelope import RejectedError, Signed
@@ -150,7 +151,12 @@ class Ledger:
 
     @property
     def packing(self) -> Packing:
-        return Packing(self.current.origin.parameters, len(self.roster.agents), self.public.bits)
+        return self._packing(len(self.roster.agents), self.public.bits)
+
+    def _packing(self, senders: int, bits: int) -> Packing:
+        """For the sum of so many senders' values in the round after the head."""
+        values, value_bits = payload(self.current.state, self.roster.training)
+        return Packing(values, senders * (2**value_bits - 1), bits)
 
     def binding(self, sender: str) -> bytes:
         """What a sender's proof is tied to, so that nobody else can use it, then or later."""
@@ -184,8 +190,11 @@ class Ledger:
         check_certificate(result.certificate, self.roster)
         if digest("counts", result.counts) != tally.counts:
             raise RejectedError("not the counts that holders vouch for")
-        packing = Packing(head.origin.parameters, len(tally.senders), COUNTS_BITS)
-        state = self._next_state(packing.from_bytes(result.counts), tally.senders, tally.agents)
+        try:
+            counts = self._packing(len(tally.senders), COUNTS_BITS).from_bytes(result.counts)
+        except CryptoError:  # Made under an earlier roster's rule.
+            return False
+        state = self._next_state(counts, tally.senders, tally.agents)
         if _state_digest(head.origin, state) != tally.state:
             return False
         self._move_to(Checkpoint(head.lineage, head.origin, state, result.certificate))
@@ -210,8 +219,9 @@ class Ledger:
         """
         head, agents = self.current, len(self.roster.agents)
         by_index = {self.roster.holders.index(name): part for name, part in partials.items()}
-        counts = self.packing.unpack(self.key.combine(by_index), len(senders))
-        packed = Packing(len(counts), len(senders), COUNTS_BITS).to_bytes(counts)
+        published = self._packing(len(senders), COUNTS_BITS)
+        counts = self.packing.unpack(self.key.combine(by_index), published.largest)
+        packed = published.to_bytes(counts)
         tally = Tally(
             lineage=head.lineage,
             roster=self.roster.counter,

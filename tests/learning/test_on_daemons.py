@@ -1,0 +1,71 @@
+"""The learning options that the fleet's own round code must carry."""
+
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+from edgedetect_agent.federation.allowance import DAY_SECONDS, Allowance
+from edgedetect_agent.federation.config import FleetConfig
+from edgedetect_aggregator.fleet import changes
+from edgedetect_lab.simulation.scenario import COMPRESSIONS, Scenario
+from edgedetect_shared.learning import ClientState, GlobalState, apply_counts
+from edgedetect_shared.protocol.ledger import Checkpoint
+from edgedetect_shared.protocol.roster import AGGREGATOR, BROKER
+from tests.federation.keys import toy_model
+from tests.federation.live import LiveFleet
+from tests.federation.world import World
+
+
+@pytest.mark.parametrize("compression", [name for name in COMPRESSIONS if name != "float32"])
+def test_each_compression_runs_under_threshold_encryption(tmp_path, compression):
+    world, model, settings = (
+        World(tmp_path),
+        toy_model(),
+        Scenario(compression=compression).settings(),
+    )
+    changes.configure(world.folder, settings, None)
+    world.publish()
+    world.train(3)
+    state, clients = GlobalState.start(model), dict.fromkeys(world.names, ClientState.start(model))
+    for _ in range(3):
+        counts, head = 0, Checkpoint(1, model, state, None)
+        for name in world.names:
+            votes, clients[name] = world.sites[name].train(head, clients[name], settings)
+            counts += votes.astype(int)
+        state = apply_counts(state, counts, 5, 5, settings)
+    assert {party.ledger.head.state.digest for party in world.parties.values()} == {state.digest}
+
+
+def test_the_byte_budget_outlasts_a_restart_and_is_new_each_day(tmp_path):
+    config = FleetConfig(bundle=tmp_path, daily_bytes=10_000)
+    allowance = Allowance(config, None)
+    assert allowance.count(50, now=5) is None
+    allowance = Allowance(config, allowance.count(9_000, now=6))
+    assert not allowance.excuse()
+    allowance.count(1_000, now=7)
+    assert "10,000 bytes" in allowance.excuse()
+    allowance.count(1_500, now=DAY_SECONDS)
+    assert not allowance.excuse()
+
+
+@pytest.mark.parametrize(
+    ("battery", "sits_out"),
+    [(None, False), ((10, True), False), ((50, False), False), ((10, False), True)],
+)
+def test_a_low_battery(tmp_path, monkeypatch, battery, sits_out):
+    reading = battery and SimpleNamespace(percent=battery[0], power_plugged=battery[1])
+    monkeypatch.setattr(psutil, "sensors_battery", lambda: reading)
+    assert bool(Allowance(FleetConfig(bundle=tmp_path), None).excuse()) == sits_out
+
+
+@pytest.mark.slow
+def test_an_agent_over_its_budget_sits_out_and_still_gets_the_model(tmp_path):
+    with LiveFleet(tmp_path, ["a", "b", "c", "d", "e"]) as fleet:
+        for name in (BROKER, AGGREGATOR, *"abcd"):
+            fleet.start(name)
+        fleet.start("e", daily_bytes=1)
+        fleet.wait_until_level()
+        nodes = {node.name: node for node in fleet.train(2).nodes}
+    assert nodes["e"].step == 2
+    assert [name for name, node in nodes.items() if "sits out" in str(node.problems)] == ["e"]
