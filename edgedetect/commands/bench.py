@@ -79,6 +79,16 @@ def scale(clients: tuple[int, ...]) -> None:
     _show(bench_scale(clients or (100, 1000)))
 
 
+@command.command("bytes")
+@PEER_PYTHON
+def bytes_(peer_python: Path | None) -> None:
+    """The traffic of one round: Flower with SecAgg+."""
+    from edgedetect_lab.bench.flower import bench_bytes
+    from edgedetect_lab.bench.processes import Peers
+
+    _show(bench_bytes(Peers(peer_python)))
+
+
 def _show(figures: Iterable["Figure"]) -> None:
     from edgedetect_lab.bench.processes import machine
 
