@@ -19,6 +19,7 @@ with atheris.instrument_imports(
     import msgspec
     import numpy as np
 
+    from edgedetect_agent.capture.decoder import Decoder
     from edgedetect_agent.detector import scan
     from edgedetect_agent.starter import load_detector_model
     from edgedetect_aggregator.config import Retention
@@ -38,8 +39,38 @@ with atheris.instrument_imports(
     from tests.federation.world import World
 
 
+ODD_VALUES = (
+    *(None, True, 0, 1, -1, 2**31, 2**53 - 1, 2**64 - 1, 1e308, float("nan"), float("inf")),
+    *("", "pi-0", "operator", "\0", b"", bytes(32), b"\xff" * 64, b"\0\0\xc0\x7f", [], [[]], {}),
+)
+
+
+def mutate(content, data):
+    """Splice the input into the MessagePack, or let it choose a field and what to put there."""
+    where, how, rest = int.from_bytes(data[:2]), data[2], data[3:]
+    if how % 4 == 0:
+        at = where % len(content)
+        return content[:at] + rest + content[at + (how & 4 and len(rest)) :]
+    places, tree = [], msgspec.msgpack.decode(content)
+    containers = [tree]
+    for container in containers:
+        for key in container if isinstance(container, dict) else range(len(container)):
+            places.append((container, key))
+            if isinstance(container[key], dict | list):
+                containers.append(container[key])
+    container, key = places[where % len(places)]
+    old = container[key]
+    if how % 4 == 1 and isinstance(old, bytes | str | list):
+        container[key] = (old * 2)[: int.from_bytes(rest[:2]) % (2 * len(old) + 1)]
+    elif how % 4 == 2 and isinstance(old, bytes):
+        container[key] = (rest * len(old))[: len(old)]
+    else:
+        container[key] = ODD_VALUES[how // 4 % len(ODD_VALUES)]
+    return msgspec.msgpack.encode(tree)
+
+
 def message_target(scratch):
-    """Splices the input into the next message of a running fleet, and has its author sign that.
+    """Alters the next message of a running fleet, and has its author sign that.
 
     Random bytes would stop at the signature, and a recorded message at its outdated context.
     """
@@ -72,8 +103,7 @@ def message_target(scratch):
         author, content, _ = msgspec.msgpack.decode(payload[1:])
         world.parties[receiver].receive(data)
         if author != OPERATOR and len(data) > 3:
-            at, cut = int.from_bytes(data[:2]) % len(content), data[2] % 4 and len(data) - 3
-            content = content[:at] + data[3:] + content[at + cut :]
+            content = mutate(content, data)
             identity = world.identity(author)
             signature = identity.signer.sign(identity._statement(author, content))
             forged = b"\1" + msgspec.msgpack.encode((author, content, signature))
@@ -95,7 +125,9 @@ def model_target(_):
     """The checksum is put right, so that the input reaches the parser behind it."""
 
     def target(data):
-        for content in (data, data + hashlib.sha256(data).digest()):
+        head, body = bodies[len(data) % len(bodies)]
+        altered = head + mutate(body, data) if len(data) > 2 else b""
+        for content in (data, *(each + hashlib.sha256(each).digest() for each in (data, altered))):
             for kind in (GlobalState, ClientState):
                 with contextlib.suppress(FormatError):
                     kind.from_bytes(content).to_bytes()
@@ -106,7 +138,9 @@ def model_target(_):
 
     model = toy_model(hidden=1)
     samples = model, GlobalState.start(model), ClientState.start(model)
-    return target, [each.to_bytes()[:-32] for each in samples]
+    seeds = [each.to_bytes()[:-32] for each in samples]
+    bodies = [(seed[:at], seed[at:]) for seed in seeds for at in [seed.index(0) + 2]]
+    return target, seeds
 
 
 def capture_target(scratch):
@@ -120,7 +154,9 @@ def capture_target(scratch):
     def target(data):
         path.write_bytes(data)
         with contextlib.suppress(UserError):
-            scan(path, model)
+            # A whole detector takes twenty times as long to set up as a decoder.
+            if any(len(batch) for batch in list(Decoder().read(path))) and sum(data) % 8 == 0:
+                scan(path, model)
 
     ether = Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02")
     ip, ip6 = IP(src="192.0.2.1", dst="192.0.2.2"), IPv6(src="2001:db8::1", dst="2001:db8::2")

@@ -45,7 +45,7 @@ class Islands:
         try:
             for space in spaces:
                 _run(f"ip netns add {space}")
-            _run(f"ip -n {hub} link set lo up")
+                _run(f"ip -n {space} link set lo up")
             _run(f"ip -n {hub} link add name hub up type bridge")
             _run(f"ip -n {hub} address add {HUB}/24 dev hub")
             for space, number in zip(spaces[1:], self._numbers.values(), strict=True):
