@@ -8,6 +8,7 @@ import numpy as np
 
 from edgedetect_agent.arrays import Array, Mask, Records, select
 from edgedetect_agent.decay import NEVER, LastSeen, Tally, novelty
+from edgedetect_agent.flows.record import packet_count
 from edgedetect_agent.keyed import Keys, hashed
 from edgedetect_agent.roles import Outcomes
 
@@ -24,6 +25,8 @@ NEARBY_BITS = 10
 SLIGHT_BYTES = 24
 # Nearly all the services that a scan looks for lie below this port, and ephemeral ports above.
 LAST_SERVICE_PORT = 10_000
+# Servers make a wrong password wait about this long.
+STALL_SECONDS = 0.9, 6
 DNS_PORT = 53
 
 
@@ -33,11 +36,22 @@ def _share(part: Array, whole: Array) -> Array:
     return share
 
 
+def _strangeness(gaps: Array) -> Array:
+    """1 for a target never tried, and next to nothing for one that is tried every few minutes."""
+    return np.square(novelty(gaps, FAMILIAR_SECONDS))
+
+
 def _gaps(seen: LastSeen, keys: Keys, clock: Array, chosen: Mask) -> Array:
     """Seconds since each chosen row's key was last chosen, and 0 for the other rows."""
     gaps = np.zeros(len(keys))
     gaps[chosen] = seen.gaps(keys[chosen], clock[chosen])
     return gaps
+
+
+def recent_turns(flows: Records) -> Array:
+    """About how often payload changed direction since the flow's last snapshot."""
+    turns: Array = flows["turns"] * (flows["recent_packets"] / packet_count(flows))
+    return turns
 
 
 class HostContext:
@@ -54,7 +68,7 @@ class HostContext:
         """The context of each snapshot, itself included."""
         columns = self._of_client(flows, outcomes)
         # A forged source is seen once. Kept out of the other tables, it cannot flush them.
-        returning = columns.pop("snapshots") > 1.01
+        returning = columns["client_snapshots_3600s"] > 1.01
         known = select(flows, returning)
         for name, values in self._of_targets(known, Outcomes(known)).items():
             columns[name] = np.zeros(len(flows))
@@ -83,7 +97,7 @@ class HostContext:
             "client_lookup_share": _share(sums["lookups"], sums["flows"]),
             "client_bad_lookups_60s": sums["bad_lookups"],
             "client_bad_lookup_share": _share(sums["bad_lookups"], sums["lookups"]),
-            "snapshots": sums["snapshots"],
+            "client_snapshots_3600s": sums["snapshots"],
         }
 
     def _of_targets(self, flows: Records, outcomes: Outcomes) -> Columns:
@@ -103,7 +117,7 @@ class HostContext:
 
     def _across_ports(self, flows: Records, outcomes: Outcomes, pair: Keys, gaps: Array) -> Columns:
         """One client and one server: is it trying port after port?"""
-        ports, strange = novelty(gaps, 20), novelty(gaps, FAMILIAR_SECONDS) * outcomes.failed
+        ports, strange = novelty(gaps, 20), _strangeness(gaps) * outcomes.failed
         sums = self._pairs.add(
             pair,
             flows["clock"],
@@ -126,7 +140,7 @@ class HostContext:
         self, flows: Records, outcomes: Outcomes, sweep: Keys, gaps: Array
     ) -> Columns:
         """One client and one port: is it trying host after host?"""
-        clock, strange = flows["clock"], novelty(gaps, FAMILIAR_SECONDS)
+        clock, strange = flows["clock"], _strangeness(gaps)
         # In IPv6 the subnet's number takes the place of the bits above the host's.
         high, low = flows["dest"].T
         place = hashed(sweep, high >> 2, (low >> NEARBY_BITS) * (high == 0))
@@ -161,11 +175,13 @@ class HostContext:
         request_change, answer_change, gap_change = abs(now - before).T
         compared = (since < FAMILIAR_SECONDS) & (sent > 0)
         held = outcomes.tcp & outcomes.established & ~outcomes.closed
+        stalled = (flows["gap_max"] > STALL_SECONDS[0]) & (flows["gap_max"] < STALL_SECONDS[1])
         sums = self._services.add(
             service,
             flows["clock"],
             burst=(new, 2),
             lately=(new, 30),
+            turns=(recent_turns(flows), 30),
             failed=(new & outcomes.failed, 30),
             held=(new & held, 30),
             starved=(new & held & (received == 0), 30),
@@ -175,12 +191,20 @@ class HostContext:
             near=(compared & (request_change > 0) & (request_change <= SLIGHT_BYTES), 600),
             same_answer=(compared & (answer_change <= SLIGHT_BYTES + 0.02 * received), 600),
             regular=(new & (gap_change < 0.2 * gaps) & (gaps < FAMILIAR_SECONDS), 600),
+            bytes=(flows["recent_bytes"], 180),
+            dialogues=(new & (flows["turns"] >= 2), 180),
+            stalled=(outcomes.closed & (flows["turns"] >= 2) & stalled, 180),
+            lately_flows=(new, 180),
             flows=(new, 600),
         )
         return {
             "service_flows_2s": sums["burst"],
             "service_flows_30s": sums["lately"],
             "service_flows_600s": sums["flows"],
+            "service_turns_30s": sums["turns"],
+            "service_bytes_a_flow": sums["bytes"] / (sums["lately_flows"] + 0.05),
+            "service_dialogues_180s": sums["dialogues"],
+            "service_stalled_180s": sums["stalled"],
             "service_failed_share": _share(sums["failed"], sums["lately"]),
             "service_held_30s": sums["held"],
             "service_starved_30s": sums["starved"],
@@ -194,13 +218,14 @@ class HostContext:
     def _of_server(self, flows: Records, outcomes: Outcomes, visit_gaps: Array) -> Columns:
         """Everyone who sends to one host: how many, and how much of it leads nowhere?"""
         new, one_way = outcomes.new, flows["bwd_packets"] == 0
-        futile = (flows["bwd_bytes"] == 0) & ~(outcomes.established & (flows["fwd_bytes"] > 0))
+        wordless = outcomes.tcp & (flows["fwd_bytes"] + flows["bwd_bytes"] == 0)
+        futile = wordless | ~outcomes.established
         visitors = novelty(visit_gaps, 10) * new
         sums = self._servers.add(
             hashed(flows["dest"], outcomes.tcp),
             flows["clock"],
             clients=(visitors, 10),
-            futile_clients=(visitors * futile, 10),
+            strangers=(_strangeness(visit_gaps) * (new & futile), 10),
             futile=(new & futile, 10),
             packets=(flows["recent_packets"] * one_way, 10),
             bytes=(flows["recent_bytes"] * one_way, 10),
@@ -209,7 +234,7 @@ class HostContext:
         return {
             "server_flows_10s": sums["flows"],
             "server_clients_10s": sums["clients"],
-            "server_futile_clients_10s": sums["futile_clients"],
+            "server_futile_strangers_10s": sums["strangers"],
             "server_futile_share": _share(sums["futile"], sums["flows"]),
             "server_unanswered_packets_10s": sums["packets"],
             "server_unanswered_bytes_10s": sums["bytes"],

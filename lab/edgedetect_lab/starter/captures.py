@@ -9,14 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from edgedetect_agent.addresses import within
-from edgedetect_agent.arrays import Array, Records
+from edgedetect_agent.arrays import SECOND, Array, Records
 from edgedetect_agent.roles import Outcomes
 from edgedetect_lab.starter.observe import Observed, observe, read_packets
-from edgedetect_lab.starter.plays import WARM_UP
+from edgedetect_lab.starter.plays import PACES
 from edgedetect_lab.starter.samples import Samples, choose
 from edgedetect_shared.classes import BENIGN, CLASSES, DDOS, DOS
 from edgedetect_shared.errors import UserError
 
+DAY = 86_400 * SECOND
 _COLUMNS = ("file", "label", "attacker", "victim", "source_repo")
 
 
@@ -38,6 +39,11 @@ class Capture:
     def seen(self) -> Observed:
         return observe(self.packets)
 
+    @cached_property
+    def week_long(self) -> bool:
+        """A recording, unlike a file that joins a few packets from days apart."""
+        return len(self.packets) > 10_000 and bool(self.packets["clock"][-1] > 6 * DAY)
+
     def labels(self) -> Array:
         flows = self.seen.snapshots
         if self.attacker:
@@ -48,8 +54,8 @@ class Capture:
         return np.full(len(flows), BENIGN)
 
     def samples(self) -> Samples:
-        warm_up = WARM_UP.get(CLASSES[self.label], 0)
-        return choose(self.seen, self.labels(), warm_up, self.source, np.random.default_rng(0))
+        pace = PACES[CLASSES[self.label]]
+        return choose(self.seen, self.labels(), pace, self.source, np.random.default_rng(0))
 
 
 def read_manifest(path: Path) -> list[Capture]:

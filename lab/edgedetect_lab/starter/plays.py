@@ -8,20 +8,28 @@ import numpy as np
 from edgedetect_agent.arrays import Array
 from edgedetect_lab import traffic
 from edgedetect_lab.starter.observe import Observed, decoded, observe
-from edgedetect_lab.starter.samples import Samples, choose
+from edgedetect_lab.starter.samples import Pace, Samples, choose
 from edgedetect_lab.traffic import Traffic
 from edgedetect_lab.traffic.packets import ARP, IPV6, is_group
 from edgedetect_shared.classes import BENIGN, CLASSES
 
-# How many flows an attack needs before it differs from its look-alikes.
-WARM_UP = {"DoS": 100, "DDoS": 60, "PortScan": 9, "BruteForce": 5, "WebAttack": 80, "Bot": 60}
-_OWN_WARM_UP = {
-    **dict.fromkeys(("slow-headers", "slow-body", "slow-read"), 30),
-    "arp-sweep": 30,
-    "host-sweep": 12,
-    "http-flood": 200,
-    "http-guessing": 60,
-    "service-guessing": 10,
+PACES = {
+    "Benign": Pace(1, 1),
+    "DoS": Pace(80, 10),
+    "DDoS": Pace(80, 10),
+    "PortScan": Pace(9, 900),
+    "BruteForce": Pace(6, 180),
+    "WebAttack": Pace(200, 30),
+    "Bot": Pace(90, 60),
+}
+_OWN_PACES = {
+    **dict.fromkeys(("slow-headers", "slow-body", "slow-read"), Pace(30, 60)),
+    **dict.fromkeys(("udp-flood", "reflection-flood"), Pace(120, 10)),
+    "arp-sweep": Pace(30, 900),
+    "host-sweep": Pace(15, 900),
+    "http-flood": Pace(200, 10),
+    "http-guessing": Pace(120, 30),
+    "service-guessing": Pace(15, 60),
 }
 _MOST_BACKGROUND_PACKETS = 4_000
 
@@ -68,6 +76,6 @@ def play_samples(name: str, seeds: Iterable[int]) -> Samples:
     parts = []
     for seed in seeds:
         seen, labels = labelled(play(name, seed))
-        warm_up = _OWN_WARM_UP.get(name, WARM_UP.get(CLASSES[labels.max(initial=0)], 0))
-        parts.append(choose(seen, labels, warm_up, name, np.random.default_rng(seed)))
+        pace = _OWN_PACES.get(name, PACES[CLASSES[labels.max(initial=0)]])
+        parts.append(choose(seen, labels, pace, name, np.random.default_rng(seed)))
     return Samples.joined(parts)

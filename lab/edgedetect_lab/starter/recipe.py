@@ -10,19 +10,18 @@ from edgedetect_lab.starter.captures import Capture
 from edgedetect_lab.starter.plays import play_samples
 from edgedetect_lab.starter.samples import Samples
 from edgedetect_lab.traffic import ATTACK_SCENARIOS, BENIGN_SCENARIOS
-from edgedetect_shared.arrays import frozen
 from edgedetect_shared.classes import BENIGN, BOT
-from edgedetect_shared.encoder import Encoder, _principal_axes
+from edgedetect_shared.encoder import Encoder
 from edgedetect_shared.model import Model
 from edgedetect_shared.training import train
 
 # By its headers a check-in is an app that polls. Only a site's own labels can tell them apart.
 WITHHELD = ("bot-check-in", "bot-heartbeat")
 TAUGHT = tuple(name for name in ATTACK_SCENARIOS if name not in WITHHELD)
-PLAYS = 30
+PLAYS = 120
 INPUTS, HIDDEN = 96, 40
-EPOCHS = 12
-WEIGHT_DECAY = 0.03
+EPOCHS = 20
+WEIGHT_DECAY = 0.05
 # Real benign captures weigh this much beside the generated ones, however few they are.
 REAL_BENIGN_SHARE = 0.25
 PROVENANCE = (
@@ -50,7 +49,9 @@ def fit(generated: Samples, real: Samples | None, seed: int = 0) -> Model:
     if real is not None:
         benign = generated.weights[generated.labels == BENIGN].sum()
         samples = Samples.joined([generated, _balanced(real, REAL_BENIGN_SHARE * benign)])
-    encoder = _encoder(generated)
+    # The encoder is public: a fixed grid, on the main axes of generated rows alone.
+    grid = Encoder.from_edges(list(GRID.values()))
+    encoder = grid.projected(generated.drawn(40_000).rows, INPUTS)
     model = Model.fresh(
         FEATURE_SET, COLUMNS, encoder, hidden=HIDDEN, seed=seed, provenance=PROVENANCE
     )
@@ -72,11 +73,3 @@ def _balanced(real: Samples, benign_weight: float) -> Samples:
     weights[benign] /= np.sqrt(np.bincount(source, weights[benign]))[source]
     weights[benign] *= benign_weight / weights[benign].sum()
     return replace(real, weights=weights)
-
-
-def _encoder(generated: Samples) -> Encoder:
-    """The public grid, projected on the main axes of generated rows alone."""
-    grid = Encoder.from_edges(list(GRID.values()))
-    ramps = grid.ramps(generated.drawn(40_000).rows)
-    centre = ramps.mean(axis=0)
-    return replace(grid, centre=frozen(centre), projection=_principal_axes(ramps - centre, INPUTS))

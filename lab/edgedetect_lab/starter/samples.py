@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from edgedetect_agent.arrays import SECOND, Array, Records
+from edgedetect_agent.capture.packets import TCP
+from edgedetect_agent.context import recent_turns
 from edgedetect_lab.starter.observe import Observed
-from edgedetect_shared.classes import BENIGN, DDOS, DOS
+from edgedetect_shared.classes import BENIGN, DDOS, DOS, WEB_ATTACK
 
-ROWS_PER_ATTACK = 120
-BENIGN_ROWS_PER_CAPTURE = 300
+ROWS_PER_ATTACK = 60
+BENIGN_ROWS_PER_CAPTURE = 120
+TWIN_PACE = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,33 +42,49 @@ class Samples:
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
+class Pace(NamedTuple):
+    """An attack differs from its look-alikes once it has made so many flows in so many seconds."""
+
+    flows: int
+    seconds: int
+
+
 def choose(
-    seen: Observed, labels: Array, warm_up: int, origin: str, random: np.random.Generator
+    seen: Observed, labels: Array, pace: Pace, origin: str, random: np.random.Generator
 ) -> Samples:
     """Some benign rows, and some of the attack's, above all from its early part.
 
-    An attack's first `warm_up` flows are left out. Nothing yet tells them from benign ones, so
-    they could teach only accidents.
+    Far below its pace an attack's flows are what any host might send, and count as benign: such
+    twins teach that the amount matters and the accidents do not. Those in between are left out.
     """
-    flows, attack = seen.snapshots, np.flatnonzero(labels != BENIGN)
-    attack = attack[_progress(flows.take(attack), labels[attack]) > warm_up]
-    earliness = 1 / np.sqrt(np.arange(len(attack)) + 5)
-    attack = _some(attack, ROWS_PER_ATTACK, earliness, random)
+    attack = np.flatnonzero(labels != BENIGN)
+    progress = _progress(seen.snapshots.take(attack), labels[attack], pace.seconds) / pace.flows
+    twins, attack = attack[progress <= TWIN_PACE], attack[progress > 1]
     benign = np.flatnonzero(labels == BENIGN)
-    benign = _some(benign, BENIGN_ROWS_PER_CAPTURE, np.ones(len(benign)), random)
+    parts = [
+        _some(attack, ROWS_PER_ATTACK, (np.arange(len(attack)) + 5) ** -0.5, random),
+        _some(twins, ROWS_PER_ATTACK // 4, np.ones(len(twins)), random),
+        _some(benign, BENIGN_ROWS_PER_CAPTURE, np.ones(len(benign)), random),
+    ]
     # A capture of few flows still matters: a flood may be a single one.
-    weights = [np.full(len(part), (100 / max(len(part), 1)) ** 0.7) for part in (attack, benign)]
-    chosen = np.concatenate([attack, benign])
-    origins = np.full(len(chosen), origin, dtype=object)
-    return Samples(seen.rows[chosen], labels[chosen], np.concatenate(weights), origins)
+    weights = np.concatenate([np.full(len(part), max(len(part), 1) ** -0.8) for part in parts])
+    chosen = np.concatenate(parts)
+    classes = np.where(np.arange(len(chosen)) < len(parts[0]), labels[chosen], BENIGN)
+    weights[np.isin(chosen, twins)] /= 2
+    return Samples(seen.rows[chosen], classes, weights, np.full(len(chosen), origin, dtype=object))
 
 
-def _progress(flows: Records, labels: Array) -> Array:
-    """How many flows the attack has made by each of its snapshots; a flood, in the last minute."""
-    if not np.isin(labels, (DOS, DDOS)).any():
-        return np.cumsum(flows["look"] == 0)
-    total = np.append(0, np.cumsum(1 + flows["recent_packets"] // 100 * 30))
-    return np.asarray(total[1:] - total[flows["clock"].searchsorted(flows["clock"] - 60 * SECOND)])
+def _progress(flows: Records, labels: Array, seconds: int) -> Array:
+    """What the attack has done lately, in flows. Packets or requests may stand in for them."""
+    amounts = (flows["look"] == 0).astype(float)
+    if np.isin(labels, (DOS, DDOS)).any():
+        talks = (flows["proto"] == TCP) & (flows["bwd_bytes"] > 0)
+        bulk = np.maximum(flows["recent_packets"] / 3, flows["recent_bytes"] / 700)
+        amounts = np.maximum(1, np.where(talks, recent_turns(flows) / 6, bulk))
+    elif WEB_ATTACK in labels:
+        amounts = np.maximum(amounts, recent_turns(flows) / 6)
+    total, clock = np.append(0, np.cumsum(amounts)), flows["clock"]
+    return np.asarray(total[1:] - total[clock.searchsorted(clock - seconds * SECOND)])
 
 
 def _some(rows: Array, most: int, odds: Array, random: np.random.Generator) -> Array:

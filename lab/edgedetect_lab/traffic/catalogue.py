@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edgedetect_lab.traffic import floods, household, intrusions, office, scans
+from edgedetect_lab.traffic import failures, floods, household, intrusions, office, scans
 from edgedetect_lab.traffic.exchanges import ends, send
 from edgedetect_lab.traffic.packets import Traffic, mix
 from edgedetect_lab.traffic.scene import Scene
@@ -16,7 +16,7 @@ from edgedetect_shared.errors import UserError
 DEFAULT_START = 1_750_000_000.0
 
 _ATTACKS = (*scans.SCENARIOS, *floods.SCENARIOS, *intrusions.SCENARIOS)
-_BENIGN = (*household.SCENARIOS, *office.SCENARIOS)
+_BENIGN = (*household.SCENARIOS, *office.SCENARIOS, *failures.SCENARIOS)
 _PLAYS = {play.__name__.replace("_", "-"): play for play in (*_ATTACKS, *_BENIGN)}
 ATTACK_SCENARIOS = tuple(name for name, play in _PLAYS.items() if play in _ATTACKS)
 BENIGN_SCENARIOS = tuple(name for name, play in _PLAYS.items() if play in _BENIGN)

@@ -43,8 +43,8 @@ def _one_or_many(scene: Scene, share_many: float) -> Array:
     return scene.remote(scene.count(8, 500)) if scene.chance(share_many) else scene.host()
 
 
-def _flood_times(scene: Scene, slowest: float = 80) -> Array:
-    return scene.times(scene.count(600, 8_000), scene.between(slowest, 400_000))
+def _flood_times(scene: Scene, slowest: float = 20) -> Array:
+    return scene.times(scene.count(300, 8_000), scene.between(slowest, 400_000))
 
 
 def _tcp_flood(scene: Scene, sources: Array, time: Array, flags: int) -> None:
@@ -73,7 +73,7 @@ def _tcp_flood(scene: Scene, sources: Array, time: Array, flags: int) -> None:
 
 
 def syn_flood(scene: Scene) -> None:
-    _tcp_flood(scene, scene.host(), _flood_times(scene, 40), SYN)
+    _tcp_flood(scene, scene.host(), _flood_times(scene, 10), SYN)
 
 
 def spoofed_syn_flood(scene: Scene) -> None:
@@ -93,7 +93,7 @@ def _datagram_flood(scene: Scene, flows: Ends, time: Array, size: tuple[float, f
     sources = np.unique(flows.client)
     noticed = scene.some(len(flows), scene.pick([0, 0.002, 0.02, 1]))
     with scene.attack(_label(sources), sources, flows.server):
-        if size[1] > 1_400:
+        if size[1] > 1_472:
             send(scene, flows, time, size)
         else:
             answered = noticed & (flows.proto == ICMP)
@@ -107,26 +107,38 @@ def _flood_sources(scene: Scene, packets: int) -> Array:
 def udp_flood(scene: Scene) -> None:
     time = _flood_times(scene, 200)
     count, sources = len(time), _flood_sources(scene, len(time))
-    sprays = scene.chance(0.4 if len(sources) > 1 else 0.15)
+    sprays = scene.chance(0.4)
     ports = scene.high_ports(count) if sprays else scene.port(53, 80, 123, 443, 5060)
-    sockets = scene.high_ports(len(sources) * scene.pick([1, 1, scene.count(1, 50)]))
+    sockets = scene.high_ports(len(sources) * scene.count(4 if len(sources) == 1 else 1, 50))
+    # Behind a NAT, reflectors become one source with low ports.
+    sockets = sockets % 1_023 + 1 if scene.chance(0.2) else sockets
     flows = ends(scene, count, sources, scene.host(), ports, UDP, scene.pick([None, sockets]))
-    size = scene.around(400, 1_100) if sprays and len(sources) == 1 else scene.around(1, 1_100)
-    _datagram_flood(
-        scene, flows, time, scene.pick([size, size, (0.1, 0.1)]) if not sprays else size
-    )
+    least = 200 if sprays and len(sources) == 1 else 1
+    sizes = [scene.around(least, 1_100), (1_472, 1_472), *([] if sprays else [(0.1, 0.1)])]
+    _datagram_flood(scene, flows, time, scene.pick([sizes[0], *sizes]))
+
+
+def single_flow_flood(scene: Scene) -> None:
+    """From one socket. With large packets it differs from a camera's stream only by its speed."""
+    proto = scene.pick([UDP, UDP, ICMP])
+    size = scene.pick([(0.1, 0.1), scene.around(1, 1_400, 1), scene.around(30, 1_400, 1)])
+    slowest = 100 if proto == ICMP else 400 if size[0] < 130 else 2_000
+    time = scene.times(scene.count(3 * slowest, 20_000), scene.between(slowest, 100_000))
+    port = scene.port(53, 80, 123, 443, 5060)
+    flows = ends(scene, len(time), scene.host(), scene.host(), port, proto, scene.port())
+    _datagram_flood(scene, flows, time, size)
 
 
 def icmp_flood(scene: Scene) -> None:
-    time = _flood_times(scene, 100)
-    identifiers = scene.pick([None, scene.port(), scene.port()])
+    time = _flood_times(scene, 60)
     sources = _flood_sources(scene, len(time))
+    identifiers = scene.pick([None, scene.port()]) if len(sources) > 1 else None
     flows = ends(scene, len(time), sources, scene.host(), 0, ICMP, identifiers)
     _datagram_flood(scene, flows, time, scene.pick([(0.1, 0.1), (56, 56), scene.around(8, 1_300)]))
 
 
 def fragment_flood(scene: Scene) -> None:
-    time = scene.times(scene.count(300, 2_000), scene.between(100, 50_000))
+    time = scene.times(scene.count(300, 2_000), scene.between(200, 50_000))
     sources, proto = _flood_sources(scene, len(time)), scene.pick([UDP, UDP, ICMP])
     sport = scene.pick([None, scene.port()])
     flows = ends(scene, len(time), sources, scene.host(), scene.port(80, 53), proto, sport)
@@ -144,7 +156,7 @@ def protocol_flood(scene: Scene) -> None:
 
 def reflection_flood(scene: Scene) -> None:
     """Answers from many servers to questions that the victim never asked."""
-    time = scene.times(scene.count(400, 5_000), scene.between(30, 300_000))
+    time = scene.times(scene.count(400, 5_000), scene.between(15, 300_000))
     count, victim = len(time), scene.host()
     reflectors = scene.anywhere(scene.count(10, count))
     proto = scene.pick([UDP] * 5 + [TCP, TCP, ICMP])
@@ -161,12 +173,15 @@ def reflection_flood(scene: Scene) -> None:
 
 def http_flood(scene: Scene) -> None:
     sources, victim = _one_or_many(scene, 0.35), scene.host()
-    count, keeps_alive = scene.count(400, 2_500), scene.chance(0.25)
+    keeps_alive = scene.chance(0.25)
+    count = scene.count(50, 1_000) if keeps_alive else scene.count(500, 2_500)
     answer = scene.pick([0, *[scene.around(150, 12_000, 1.02)] * 5])
-    requests = scene.count(3, 12_000 / count) if keeps_alive else 1
-    request = Turn(scene.around(18, 700, 1.5), answer, wait=scene.around(0.0003, 1, 5))
+    requests = scene.count(3_000 / count, 8_000 / count) if keeps_alive else 1
+    request = Turn(
+        scene.around(18, 700, scene.pick([1, 1, 1.6])), answer, wait=scene.around(0.0003, 1, 5)
+    )
     flows = ends(scene, count, sources, victim, scene.port(*WEB_PORTS))
-    time = scene.times(count, scene.between(30, 8_000) * min(len(sources), 5))
+    time = scene.times(count, scene.between(30, 8_000) * min(len(sources), 15))
     script = [*maybe_tls(scene, 0.25), request._replace(repeat=requests)]
     with scene.attack(_label(sources), sources, victim):
         converse(scene, flows, time, script, linger=scene.around(0.0002, 5, 2))
@@ -219,6 +234,6 @@ def slow_read(scene: Scene) -> None:
 
 SCENARIOS = (
     *(syn_flood, spoofed_syn_flood, tcp_flag_flood, udp_flood, icmp_flood, fragment_flood),
-    *(protocol_flood, reflection_flood, http_flood, connection_flood),
+    *(single_flow_flood, protocol_flood, reflection_flood, http_flood, connection_flood),
     *(slow_headers, slow_body, slow_read),
 )

@@ -12,7 +12,6 @@ from edgedetect_lab.traffic.exchanges import (
     in_turn,
     maybe_tls,
     probe,
-    send,
     stream,
     tls,
 )
@@ -22,7 +21,6 @@ from edgedetect_lab.traffic.packets import (
     ICMP,
     NO_SUCH_NAME,
     TCP,
-    TIME_EXCEEDED,
     UDP,
     Array,
 )
@@ -59,7 +57,8 @@ def browse(scene: Scene, client: Array, pages: int, seconds: float) -> None:
     )
     count = len(page)
     time = np.sort(page + scene.random.exponential(scene.between(0.05, 2), count))
-    servers = scene.among(scene.remote(scene.count(1 + count // 40, count)), count)
+    sites = scene.pick([scene.remote, scene.anywhere])(scene.count(1 + count // 40, count))
+    servers = scene.among(sites, count)
     look_up(scene, client, scene.subnet(1), time[scene.some(count, 0.5)] - 0.03)
     flows = ends(scene, count, client, servers, scene.pick([443, 443, 80, 8080]))
     kind = scene.random.choice(4, count, p=[0.75, 0.1, 0.13, 0.02])
@@ -90,17 +89,21 @@ def asset_burst(scene: Scene) -> None:
 def polling(scene: Scene) -> None:
     """An app asks a hub or a cloud service the same few things again and again."""
     kinds, count = scene.pick([1, 1, 2, 3, 6]), scene.count(15, 700)
-    flows = ends(scene, count, scene.local(), scene.host(), scene.port(80, 80, 443, 443, 8080))
+    flows = ends(
+        scene, count, scene.local(), scene.host(), scene.port(80, 80, 443, 443, 8080, 1883)
+    )
     kind = np.arange(count) % kinds if scene.chance(0.5) else scene.among(range(kinds), count)
-    ask = scene.draw(scene.around(40, 700, 2), kinds)[kind]
+    ask = scene.draw(scene.around(scene.pick([4, 80, 80]), 700, scene.pick([1.05, 2])), kinds)[kind]
     ask = ask + scene.random.integers(0, scene.pick([1, 1, 1, 2, 4]), count)
-    answer = scene.draw((20, 12_000), kinds)[kind] * scene.draw(scene.around(1, 1.1, 1.1), count)
+    answer = scene.draw((scene.pick([2, 100, 100]), 12_000), kinds)[kind] * scene.draw(
+        scene.around(1, 1.1, 1.1), count
+    )
     script = [*maybe_tls(scene, 0.4), Turn(ask, answer, wait=scene.around(0.001, 0.6, 3))]
     if scene.chance(0.4):
         script.append(Turn(0, scene.around(5, 1_400), repeat=scene.count(1, 5)))
     if scene.chance(0.25):
         script.append(Turn(scene.around(20, 900), scene.around(20, 900), repeat=scene.count(1, 6)))
-    time = scene.times(count, scene.between(1 / 300, 5))
+    time = scene.times(count, scene.between(scene.pick([1 / 300, 0.3]), 4))
     converse(scene, flows, time, script, linger=scene.around(0.0005, 10))
 
 
@@ -158,10 +161,10 @@ def neighbours(scene: Scene) -> None:
 
 def peer_to_peer(scene: Scene) -> None:
     """Many peers on ports of their own choosing, a good part of them gone."""
-    peer, own_port, count = scene.local(), scene.port(6881, 51413), scene.count(30, 1_500)
-    usual = scene.some(count, scene.pick([0, 0.1, 0.3, 0.6]))
+    peer, own_port, count = scene.local(), scene.port(6881, 51413, 8333), scene.count(30, 1_500)
+    usual = scene.some(count, scene.pick([0, 0.1, 0.3, 0.6, 0.9]))
     ports = np.where(usual, own_port, scene.high_ports(count))
-    others, alive = scene.anywhere(count), scene.some(count, scene.random.uniform(0.1, 0.8))
+    others, alive = scene.anywhere(count), scene.some(count, scene.random.uniform(0.15, 0.8))
     time = scene.times(count, scene.between(0.5, 150))
     kind = scene.random.choice(4, count, p=scene.random.dirichlet([1.5, 1, 0.4, 0.2]))
     table = ends(scene, count, peer, others, ports, UDP, own_port)
@@ -230,56 +233,10 @@ def downloads(scene: Scene) -> None:
     converse(scene, flows, scene.times(count, scene.between(1, 500)), script)
 
 
-def uplink_down(scene: Scene) -> None:
-    """Devices retry their few servers, resolvers and time sources, and nothing comes back."""
-    resolvers = scene.pick([scene.subnet(1), scene.remote(2)])
-    seconds, refused = scene.between(30, 1_800), scene.chance(0.3)
-    shared = scene.remote(4)
-    for device in scene.local(scene.pick([1, 1, scene.count(2, 20)]))[:, None]:
-        servers = scene.pick([shared, scene.remote(scene.count(1, 10))])
-        ports = np.array([scene.port(443, 443, 80, 8883) for _ in range(scene.count(1, 4))])
-        for targets, port, proto, size, fastest in (
-            (servers, ports, TCP, 0, 2),
-            (resolvers, 53, UDP, scene.around(28, 50, 1.6), 4),
-            (scene.remote(scene.count(1, 8)), 123, UDP, 48, 0.5),
-            (servers[:2], 0, ICMP, 56, 1),
-        ):
-            rate = scene.between(0.02, fastest)
-            count = int(np.clip(rate * seconds, 2, 250))
-            if proto == TCP or scene.chance(0.6):
-                flows = ends(scene, count, device, targets, port, proto)
-                retries = Retries(scene.count(1, 6) - 1, scene.pick([1, 3]))
-                time = scene.times(count, rate, scene.between(0.01, 10))
-                probe(scene, flows, time, refused=refused, size=size, retries=retries)
-
-
-def diagnostics(scene: Scene) -> None:
-    """Ping, and traceroute, whose UDP probes each take the next port."""
-    client, target, hops = scene.local(), scene.remote(), scene.count(4, 30)
-    pings = ends(scene, 1, client, target, 0, ICMP)[np.zeros(scene.count(4, 300), dtype=int)]
-    time = np.arange(len(pings)) * scene.pick([1, 1, 0.2, 0.1])
-    probe(scene, pings, time, answered=scene.chance(0.8), size=scene.pick([32, 56, 1_400]))
-    count, sport = hops * 3, scene.pick([None, scene.port()])
-    flows = ends(scene, count, client, target, 33_434 + np.arange(count), UDP, sport)
-    time, hop = scene.times(count, scene.between(0.5, 500)), np.arange(count) // 3
-    send(scene, flows, time, scene.pick([12, 24, 32]))
-    heard = scene.some(hops, 0.8)[hop] & (hop < scene.count(4, 40))
-    routers = scene.remote(hops)[hop]
-    flows.reversed().emit(
-        scene,
-        time + scene.rtt,
-        heard,
-        src=routers,
-        proto=TIME_EXCEEDED,
-        flags=UDP,
-        ack=flows.server,
-    )
-
-
 def device_start(scene: Scene) -> None:
     """A device joins: time sources, look-ups, and a few tries at each of its cloud's ports."""
     device, count = scene.local(), scene.count(2, 30)
-    clocks = ends(scene, count, device, scene.remote(count), 123, UDP, scene.pick([None, 123]))
+    clocks = ends(scene, count, device, scene.anywhere(count), 123, UDP, scene.pick([None, 123]))
     time = scene.times(count, scene.between(0.5, 200))
     probe(scene, clocks, time, answered=scene.some(count, 0.85), size=48, answer=48)
     look_up(scene, device, scene.subnet(1), scene.times(scene.count(3, 60), scene.between(0.3, 50)))
@@ -297,5 +254,5 @@ def device_start(scene: Scene) -> None:
 
 SCENARIOS = (
     *(browsing, asset_burst, polling, keep_alives, discovery, announcements, neighbours),
-    *(peer_to_peer, calls_and_games, video, downloads, uplink_down, diagnostics, device_start),
+    *(peer_to_peer, calls_and_games, video, downloads, device_start),
 )

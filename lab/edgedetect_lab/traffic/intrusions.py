@@ -44,8 +44,8 @@ def _guess(
     scene: Scene, port: int, script: list[Turn], fewest: int = 10, slowest: float = 8
 ) -> None:
     attacker, victim = scene.host(), scene.host()
-    count = scene.count(fewest, 500)
-    workers = scene.pick([1, 1, 4, 16, scene.count(2, 64)])
+    count = scene.count(fewest, 30 * fewest if fewest < 50 else 1_000)
+    workers = scene.pick([*[1 if fewest < 50 else 10] * 3, 4, 16, scene.count(2, 64)])
     pause = scene.around(0.001, 0.3, 3) if scene.chance(0.7) else scene.around(0.3, slowest, 2)
     schedule = in_turn(scene, max(1, min(workers, count // 2)), pause)
     with scene.attack(BRUTE_FORCE, attacker, victim):
@@ -58,7 +58,8 @@ def _tries(scene: Scene) -> int:
 
 def ssh_guessing(scene: Scene) -> None:
     think = scene.pick([0.001, 0.001, scene.around(0.01, 2, 2)])
-    password = scene.around(52, 300, 1.2)
+    # Padding usually hides a password's length.
+    password = scene.around(52, 300, scene.pick([1, 1, 1.2]))
     attempt = Turn(password, scene.count(36, 100), think, _rejection_delay(scene), _tries(scene))
     goodbye = Turn(scene.pick([0, scene.count(36, 70)]), scene.pick([0, scene.count(50, 100)]))
     _guess(scene, scene.port(22, 22, 22, 2222), [*ssh_opening(scene), attempt, goodbye])
@@ -66,8 +67,9 @@ def ssh_guessing(scene: Scene) -> None:
 
 def text_login_guessing(scene: Scene) -> None:
     """FTP, POP3, IMAP and SMTP: a greeting, a name, a password, a refusal."""
-    name = Turn(scene.around(8, 30), scene.count(5, 70))
-    password = Turn((8, scene.count(12, 40)), scene.count(18, 70), wait=_rejection_delay(scene))
+    name = Turn(scene.around(8, 30, scene.pick([1, 1, 1.5])), scene.count(5, 70))
+    length = scene.around(8, 24, scene.pick([1, 1.2, 2, 3]))
+    password = Turn(length, scene.count(18, 70), wait=_rejection_delay(scene))
     script = [Turn(0, scene.count(18, 320)), *[name, password] * _tries(scene)]
     if scene.chance(0.4):
         script.append(Turn(6, scene.count(10, 50)))
@@ -84,7 +86,11 @@ def telnet_guessing(scene: Scene) -> None:
 
 def service_guessing(scene: Scene) -> None:
     """Remote desktops, file shares and databases: a short negotiation that ends in a refusal."""
-    refusal = Turn(scene.around(30, 700, 1.1), scene.count(10, 160), wait=scene.around(0.001, 2))
+    refusal = Turn(
+        scene.around(30, 700, scene.pick([1, 1.1])),
+        scene.count(10, 160),
+        wait=scene.around(0.001, 2),
+    )
     negotiation = Turn(scene.count(8, 250), scene.count(8, 450))
     port, opening = scene.pick(
         [
@@ -102,16 +108,16 @@ def http_guessing(scene: Scene) -> None:
     """Requests that differ by a few bytes and all get the same answer."""
     size = scene.count(130, 700)
     answer = scene.around(150, 6_000, 1.005)
-    attempt = Turn((size, size + scene.count(5, 16)), answer, wait=scene.around(0.001, 0.5))
+    attempt = Turn((size, size + scene.count(5, 16)), answer, wait=scene.around(0.02, 0.5))
     script = [*maybe_tls(scene, 0.25), attempt._replace(repeat=scene.pick([1, 1, 1, 2]))]
-    _guess(scene, scene.port(*WEB_PORTS), script, fewest=120, slowest=0.4)
+    _guess(scene, scene.port(*WEB_PORTS), script, fewest=200, slowest=0.4)
 
 
 def web_probing(scene: Scene) -> None:
     """A list of paths and injections, most of which get the same short error page."""
-    attacker, victim, requests = scene.host(), scene.host(), scene.count(200, 3_000)
+    attacker, victim, requests = scene.host(), scene.host(), scene.count(500, 3_000)
     each = scene.pick([1, 1, 1, scene.count(2, 100)])
-    count = max(4, requests // each)
+    count = max(4, requests * min(each, 3) // each)
     error = np.full(count, scene.between(150, 1_200)) + scene.random.integers(0, 40, count)
     answer = np.where(scene.some(count, 0.05 / each), scene.draw((300, 20_000), count), error)
     size = scene.between(90, 450)
@@ -130,7 +136,7 @@ def bot_spreading(scene: Scene) -> None:
     port = scene.among(ports[: scene.pick([1, 2])], count)
     sport = scene.port() if scene.chance(0.5) else None
     flows = ends(scene, count, bot, scene.anywhere(count), port, sport=sport)
-    time = scene.times(count, scene.between(1, 2_000))
+    time = scene.times(count, scene.between(1.5, 2_000))
     found, closed = (scene.some(count, scene.between(0.002, most)) for most in (0.04, 0.15))
     retries = Retries(0 if sport else scene.pick([0, 1, 2]))
     login = [Turn(0, (10, 60)), Turn((5, 14), (10, 40), wait=(0.1, 3), repeat=(2, 8))]
@@ -167,7 +173,7 @@ def bot_lookups(scene: Scene) -> None:
     flows = ends(scene, count, bot, scene.among(resolvers, count), 53, UDP)
     ask = scene.draw(scene.around(28, 50, 1.25), count).astype(int)
     answer = ask + scene.pick([0, scene.count(50, 80), scene.count(50, 80)])
-    time = scene.times(count, scene.between(1, 100))
+    time = scene.times(count, scene.between(1.5, 100))
     with scene.attack(BOT, bot, resolvers):
         probe(
             scene,

@@ -11,6 +11,7 @@ from edgedetect_lab.traffic.exchanges import (
     in_turn,
     maybe_tls,
     probe,
+    stream,
     tls,
 )
 from edgedetect_lab.traffic.household import ask_names, browse
@@ -40,7 +41,7 @@ def resolve(scene: Scene, resolver: Array, clients: Array, time: Array) -> None:
     ask_names(scene, asked, time)
     time = time[scene.some(count, scene.random.uniform(0.2, 0.9))] + 0.0002
     count = len(time)
-    upstream = scene.remote(scene.pick([1, 2, 4, scene.count(50, 2_000), 1_000]))
+    upstream = scene.anywhere(scene.pick([1, 2, 4, scene.count(50, 2_000), 1_000]))
     asking = ends(scene, count, resolver, scene.among(upstream, count), 53, UDP)
     ask_names(scene, asking, time)
 
@@ -59,24 +60,29 @@ def nat_gateway(scene: Scene) -> None:
 
 def monitor(scene: Scene, server: Array, hosts: Array, rounds: int, period: float) -> None:
     """Ping, SNMP and service checks of the same hosts, round after round. A few are down."""
-    up = scene.some(len(hosts), scene.random.uniform(0.85, 1))
+    up = scene.some(len(hosts), scene.random.uniform(0.8, 1))
     spread = scene.pick([period, period, scene.between(0.02, period)])
     offset = np.arange(len(hosts)) / len(hosts) * spread
-    ports = scene.random.choice(SERVICE_PORTS, scene.count(1, 6), replace=False)
+    ports = scene.random.choice(SERVICE_PORTS, scene.count(1, 6 if len(hosts) > 15 else 15), False)
+    # Now and then a switch fails, and takes every host with it for some rounds.
+    begin = scene.random.uniform(1, 2 * rounds) * period
+    outage = begin + period, begin + period * scene.between(2, 10)
     checks = [(ICMP, 0), (UDP, 161), *((TCP, int(port)) for port in ports)]
     for proto, port in checks[scene.pick([0, 0, 1, 2]) :]:
-        watched = np.flatnonzero(scene.some(len(hosts), scene.pick([1, 1, 0.4])))
+        share = scene.pick([1, 1, 0.4])
+        watched = np.sort(scene.random.permutation(len(hosts))[: 1 + int(share * len(hosts))])
         host = np.tile(watched, rounds)
         time = np.repeat(np.arange(rounds) * period, len(watched)) + offset[host]
         time += scene.between(0.001, 1) + scene.draw((0.0001, 0.02), len(host))
         flows = ends(scene, len(host), server, hosts[host], port, proto)
+        reached = up[host] & ((time < outage[0]) | (time > outage[1]))
         if proto != TCP:
             size = scene.around(40, 90)
-            probe(scene, flows, time, answered=up[host], size=size, answer=(50, 900))
+            probe(scene, flows, time, answered=reached, size=size, answer=(50, 900))
             continue
-        serving = (up & scene.some(len(hosts), 0.95))[host]
+        serving = reached & scene.some(len(hosts), 0.93)[host]
         down = ~serving
-        probe(scene, flows[down], time[down], refused=up[host][down], retries=Retries(2))
+        probe(scene, flows[down], time[down], refused=reached[down], retries=Retries(2))
         ask = Turn(scene.around(10, 200), (20, 3_000))
         script = scene.pick([[], [Turn(0, scene.count(20, 90))], [ask], [ask]])
         converse(scene, flows[serving], time[serving], script)
@@ -119,13 +125,40 @@ def administration(scene: Scene) -> None:
 def scheduled_logins(scene: Scene) -> None:
     """Mail checks and uploads that log in every so often, and a person's few wrong passwords."""
     client, server = scene.local(), scene.host()
-    count = scene.pick([scene.count(2, 5), scene.count(5, 80)])
+    count = scene.pick([scene.count(2, 4), scene.count(5, 80)])
     flows = ends(scene, count, client, server, scene.port(110, 143, 21, 25, 993, 22))
     talk = Turn(scene.around(6, 30, 2), scene.around(10, 80, 2), repeat=scene.count(3, 9))
     work = Turn((6, 40), scene.pick([(10, 60), (20, 20_000)]), wait=(0.001, 0.5))
     opening = scene.pick([[Turn(0, scene.count(20, 200))], tls(scene), ssh_opening(scene)])
-    period = scene.around(45, 600) if count > 5 else (1, 20)
+    period = scene.around(45, 600) if count > 4 else (1, 20)
     converse(scene, flows, np.cumsum(scene.draw(period, count)), [*opening, talk, work])
+
+
+def deliveries(scene: Scene) -> None:
+    """A mail relay, or a camera that uploads by FTP: a login for each message or picture."""
+    client, server, count = scene.local(), scene.host(), scene.count(10, 200)
+    time = scene.times(count, scene.between(0.03, 2))
+    greeting = Turn(0, scene.count(20, 200))
+    commands = Turn(scene.around(6, 40, 2), scene.around(10, 60, 2), repeat=scene.count(4, 9))
+    body = Turn(scene.around(1_500, 20_000, 5), wait=(0.01, 0.3))
+    if scene.chance(0.5):
+        flows = ends(scene, count, client, server, scene.port(25, 587))
+        converse(scene, flows, time, [greeting, commands, body._replace(answer=40), Turn(6, 20)])
+        return
+    converse(scene, ends(scene, count, client, server, 21), time, [greeting, commands, Turn(6, 14)])
+    data = ends(scene, count, client, server, scene.high_ports(count))
+    converse(scene, data, time + 4 * scene.rtt, [body])
+
+
+def telephony(scene: Scene) -> None:
+    """A phone system's calls: a stream for each, to the next even port of one trunk."""
+    count, gap = scene.count(3, 40), scene.pick([0.02, 0.03])
+    ports = scene.count(4_000, 40_000) // 2 * 2 + 2 * np.arange(count)
+    flows = ends(scene, count, scene.local(), scene.host(), ports, UDP)
+    start, packets = scene.times(count, scene.between(0.05, 50)), 6_000 / count
+    size = scene.pick([32, 45, 172])
+    stream(scene, flows, start, packets, gap, size)
+    stream(scene, flows.reversed(), start + scene.rtt, packets, gap, size)
 
 
 def database(scene: Scene) -> None:
@@ -141,6 +174,16 @@ def database(scene: Scene) -> None:
     converse(scene, flows, time, [greeting, login, queries], Close.NEVER if pooled else None)
 
 
+def api_client(scene: Scene) -> None:
+    """A program that works through a web service, request after request on a few connections."""
+    count, requests = scene.count(1, 30), scene.count(50, 1_500)
+    flows = ends(scene, count, scene.local(), scene.host(), scene.port(80, 443, 8080, 9200))
+    sizes = scene.around(80, 900, 2), scene.around(60, 3_000, 6)
+    call = Turn(*sizes, wait=scene.around(0.02, 1, 3), repeat=max(2, requests // count))
+    schedule = in_turn(scene, scene.count(1, 4), scene.around(0.01, 5))
+    converse(scene, flows, schedule, [*maybe_tls(scene), call])
+
+
 def control_loop(scene: Scene) -> None:
     """Machines that read the same registers many times a second."""
     count, proto = scene.count(1, 12), scene.pick([TCP, TCP, UDP])
@@ -153,5 +196,5 @@ def control_loop(scene: Scene) -> None:
 
 SCENARIOS = (
     *(busy_server, resolver, nat_gateway, monitoring, backup, administration),
-    *(scheduled_logins, database, control_loop),
+    *(scheduled_logins, deliveries, telephony, database, api_client, control_loop),
 )

@@ -11,7 +11,6 @@ from edgedetect_lab.traffic.packets import (
     FIN,
     ICMP,
     PSH,
-    RST,
     SYN,
     TCP,
     TIMESTAMP_REQUEST,
@@ -73,6 +72,17 @@ def _scan(
 ) -> None:
     """Probe each flow, and try the silent ones again from the same port or from another."""
     time = scene.times(len(flows), _rate(scene))
+    if (
+        100 < len(flows) < 1_000
+        and time[-1] < 20
+        and len(np.unique(flows.dport)) > 60
+        and scene.chance(0.3)
+    ):
+        # A scan is often run again with other options.
+        twice = np.tile(np.arange(len(flows)), 2)
+        time = np.append(time, time + time[-1] + scene.between(1, 600))
+        flows, opened, closed = flows[twice], opened[twice], closed[twice]
+        flows = replace(flows, sport=(flows.sport + (time > time[len(time) // 2 - 1]) * 7) % 65_536)
     size = scene.pick([0, 0, scene.around(1, 120, 5)]) if flows.proto in (UDP, ICMP) else 0
     retries = Retries(scene.pick([0, 0, 1, 2]), scene.between(0.1, 3), 1)
     same_port = scene.chance(0.5) or flows.proto in (ARP, ICMP)
@@ -121,11 +131,11 @@ def connect_scan(scene: Scene) -> None:
 
 def stealth_scan(scene: Scene) -> None:
     """Flags that open nothing: FIN, none, Christmas tree, ACK and their kin."""
-    flags = scene.pick([FIN, 0, FIN | PSH | URG, ACK, ACK, FIN | ACK, SYN | FIN, SYN | ACK, RST])
+    flags = scene.pick([FIN, 0, FIN | PSH | URG, ACK, ACK, FIN | ACK, SYN | FIN, FIN | PSH])
     flows = _port_targets(scene, TCP, _source_port(scene))
     opened, closed = _outcomes(scene, len(flows))
     with scene.attack(PORT_SCAN, flows.client, flows.server):
-        _scan(scene, flows, np.zeros_like(opened), closed & ~opened & (flags != RST), flags)
+        _scan(scene, flows, np.zeros_like(opened), closed & ~opened, flags)
 
 
 def udp_scan(scene: Scene) -> None:
@@ -163,7 +173,7 @@ def ping_sweep(scene: Scene) -> None:
     # On its own link a host can ping only those that answer ARP, so only they show.
     if scene.chance(0.35):
         hosts = np.sort(scene.local(scene.count(14, 60)))
-        alive = scene.some(len(hosts), scene.random.uniform(0.3, 0.9))
+        alive = scene.some(len(hosts), scene.random.uniform(0.2, 0.65))
     flows = ends(scene, len(hosts), scene.host(), hosts, 0, ICMP, _source_port(scene))
     flags = TIMESTAMP_REQUEST if scene.chance(0.1) else None
     with scene.attack(PORT_SCAN, flows.client, flows.server):

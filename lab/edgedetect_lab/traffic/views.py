@@ -11,7 +11,8 @@ def degrade(traffic: Traffic, seed: int) -> Traffic:
     packets, count = traffic.packets, len(traffic)
     kept = np.ones(count, dtype=bool)
     if random.random() < 0.2:
-        kept &= _from_initiator(packets)
+        # Answers alone cannot show who attacks, so only benign traffic is seen from that side.
+        kept &= _from_initiator(packets) ^ (not traffic.attacks and random.random() < 0.25)
     if random.random() < 0.25:
         kept &= random.random(count) > 10 ** random.uniform(-3, -0.8)
     if random.random() < 0.2:

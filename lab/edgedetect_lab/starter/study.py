@@ -1,0 +1,95 @@
+"""Measures the recipe on real captures, with each source left out of training in turn."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from edgedetect_agent.detector import Detector
+from edgedetect_agent.incidents.incident import Incident
+from edgedetect_lab import traffic
+from edgedetect_lab.starter import overlay, recipe
+from edgedetect_lab.starter.captures import DAY, Capture
+from edgedetect_lab.starter.judge import Finding, incidents, judge
+from edgedetect_lab.starter.observe import decoded, observe
+from edgedetect_lab.starter.plays import play
+from edgedetect_shared.classes import BENIGN, CLASSES
+from edgedetect_shared.model import Model
+
+# Headers show little of these two, so they are reported beside the rest.
+HARD_CLASSES = ("WebAttack", "Bot")
+# Far from the seeds that train or check any model.
+FRESH_SEEDS = range(5_000_000, 5_000_040)
+
+
+class Trial(NamedTuple):
+    """An attack capture by itself, and amid the site's traffic."""
+
+    capture: Capture
+    alone: Finding
+    amid: Finding
+
+
+@dataclass
+class Results:
+    """What models raised on captures from sources that they were not trained on."""
+
+    attacks: list[Trial] = field(default_factory=list)
+    benign: list[tuple[Capture, list[Incident]]] = field(default_factory=list)
+    # The site is made of every source, so each model has seen some of it or none.
+    site_incidents: list[int] = field(default_factory=list)
+
+    @property
+    def main_attacks(self) -> list[Trial]:
+        return [each for each in self.attacks if CLASSES[each.capture.label] not in HARD_CLASSES]
+
+
+class Study:
+    def __init__(self, captures: Sequence[Capture]) -> None:
+        self._captures = captures
+        self._generated, self._real = recipe.generated_samples(), recipe.real_samples(captures)
+        self._site = overlay.site_week([each for each in captures if each.label == BENIGN])
+        self._site_seen = observe(self._site)
+        self.site_packets = len(self._site)
+
+    def each_left_out(self, on_source: Callable[[str], None] = lambda _: None) -> Results:
+        results = Results()
+        for source in sorted({capture.source for capture in self._captures}):
+            on_source(source)
+            model = recipe.fit(self._generated, self._real[self._real.origin != source])
+            self._try(model, [each for each in self._captures if each.source == source], results)
+        return results
+
+    def all_left_out(self) -> Results:
+        results = Results()
+        self._try(recipe.fit(self._generated, None), self._captures, results)
+        return results
+
+    def _try(self, model: Model, captures: Sequence[Capture], results: Results) -> None:
+        results.site_incidents.append(len(incidents(model, self._site_seen)))
+        for capture in captures:
+            raised = Detector(model).scan([capture.packets])
+            if capture.label == BENIGN:
+                results.benign.append((capture, raised))
+                continue
+            category = CLASSES[capture.label]
+            start = DAY + self._captures.index(capture) * DAY // 7 % (5 * DAY)
+            mixed, attacker = overlay.amid(self._site, capture, start)
+            alone = judge(raised, category, capture.attacker, capture.victim)
+            amid = judge(Detector(model).scan([mixed]), category, attacker, capture.victim)
+            results.attacks.append(Trial(capture, alone, amid))
+
+
+def on_generated(model: Model, seeds: range = FRESH_SEEDS) -> dict[str, Counter[str]]:
+    """For each class, how fresh plays fared: mixed and degraded as in training, faint ones too."""
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
+    for name in (*recipe.TAUGHT, *traffic.BENIGN_SCENARIOS):
+        for seed in seeds:
+            capture = play(name, seed)
+            raised = incidents(model, observe(decoded(capture)))
+            if name in traffic.BENIGN_SCENARIOS:
+                counts["Benign"].update(plays=1, raised=bool(raised))
+            for attack in capture.attacks:
+                found = judge(raised, attack.category, attack.attacker, attack.victim)
+                counts[attack.category].update(plays=1, raised=found.named, right=found.right_class)
+    return counts

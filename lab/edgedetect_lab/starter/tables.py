@@ -1,0 +1,84 @@
+"""The study's results as Markdown."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from edgedetect_lab.starter.study import Results, Trial
+from edgedetect_shared.classes import CLASSES
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = header, ["---"] * len(header), *rows
+    return "".join(f"| {' | '.join(map(str, line))} |\n" for line in lines)
+
+
+def _of(flags: Iterable[bool]) -> str:
+    counts = Counter(flags)
+    return f"{counts[True]} of {counts.total()}" if counts else ""
+
+
+def _measures(results: Results) -> dict[str, object]:
+    main = results.main_attacks
+    weeks = [len(raised) for capture, raised in results.benign if capture.week_long]
+    return {
+        "Scans, floods, guessing, slow HTTP: named": _of(each.alone.named for each in main),
+        "With the right class": _of(each.alone.right_class for each in main),
+        "Named amid the site's traffic": _of(each.amid.named for each in main),
+        "Most incidents for one attack": max(each.alone.incidents for each in results.attacks),
+        "Benign captures with any incident": _of(bool(raised) for _, raised in results.benign),
+        "Most incidents in a week-long recording": max(weeks, default=""),
+        "Most incidents in the site's week": max(results.site_incidents),
+    }
+
+
+def summary(**columns: Results) -> str:
+    measures = [_measures(results) for results in columns.values()]
+    rows = ([name, *(each[name] for each in measures)] for name in measures[0])
+    return _table(["measure", *(name.replace("_", " ") for name in columns)], rows)
+
+
+def _found(trials: Sequence[Trial]) -> list[str]:
+    return [_of(t.alone.named for t in trials), _of(t.alone.right_class for t in trials)]
+
+
+def by_class(results: Results) -> str:
+    rows = (
+        [name, *_found([each for each in results.attacks if each.capture.label == label])]
+        for label, name in list(enumerate(CLASSES))[1:]
+    )
+    return _table(["class", "named", "right class"], rows)
+
+
+def by_source(results: Results) -> str:
+    captures = [each.capture for each in results.attacks] + [each for each, _ in results.benign]
+    rows = (
+        [
+            source,
+            *_found([each for each in results.attacks if each.capture.source == source]),
+            _of(bool(raised) for capture, raised in results.benign if capture.source == source),
+        ]
+        for source in sorted({capture.source for capture in captures}, key=str.lower)
+    )
+    return _table(["source left out", "attacks named", "right class", "false alarms"], rows)
+
+
+def faults(results: Results) -> str:
+    missed = (
+        [each.capture.path.name, "another class" if each.alone.named else "missed"]
+        for each in results.attacks
+        if not each.alone.right_class
+    )
+    false = (
+        [capture.path.name, f"false {incident.category}: {incident.reason}"]
+        for capture, raised in results.benign
+        for incident in raised
+    )
+    return _table(["capture", "fault"], [*missed, *false])
+
+
+def generated(counts: dict[str, Counter[str]]) -> str:
+    rows = (
+        [name, each["plays"], each["raised"], "" if name == "Benign" else each["right"]]
+        for name, each in sorted(counts.items(), key=lambda item: CLASSES.index(item[0]))
+    )
+    return _table(["class", "plays", "raised", "right class"], rows)
