@@ -27,7 +27,7 @@ from edgedetect_agent.capture.packets import (
 )
 
 BATCH_PACKETS = 8192
-_DNS_PORT, _DNS_ANSWER = 53, 0x8000
+_DNS_PORT, _DNS_ANSWER, _NO_SUCH_NAME = 53, 0x8000, 3
 _TRANSPORT = layout(
     14,
     src_port=(">u2", 0),
@@ -122,7 +122,7 @@ def _read_transport(
 
     dns = has_ports & (proto == UDP) & (first_pair == _DNS_PORT) & (visible >= 12)
     dns &= header["dns_flags"] & _DNS_ANSWER != 0
-    packets["dns_failure"] = dns & (header["dns_flags"] & 0xF != 0)
+    packets["dns_failure"] = dns & (header["dns_flags"] & 0xF == _NO_SUCH_NAME)
     if is_icmp.any():
         for version, replies in ICMP_REPLIES.items():
             rows = np.flatnonzero(is_icmp & (proto == version))
