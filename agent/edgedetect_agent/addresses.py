@@ -55,6 +55,8 @@ def within(addresses: Array, network: Network) -> Mask:
     mask: Mask = (addresses[:, 0] & (fixed >> 64 & _HALF) == first >> 64) & (
         addresses[:, 1] & (fixed & _HALF) == first & _HALF
     )
+    if first == 0:  # ::/0 holds the mapped range, but means IPv6
+        mask &= ~is_ipv4(addresses)
     return mask
 
 

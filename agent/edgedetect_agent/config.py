@@ -14,7 +14,7 @@ from edgedetect_agent.baseline import PRIVATE_NETWORKS
 from edgedetect_agent.federation import FleetConfig
 from edgedetect_agent.incidents.rules import Rule
 from edgedetect_agent.labels.names import parse_category, parse_network
-from edgedetect_agent.labels.times import parse_time
+from edgedetect_agent.labels.times import parse_typed_time
 from edgedetect_shared.config import load_config
 
 SYSTEM_CONFIG = Path("/etc/edgedetect/agent.yaml")
@@ -56,8 +56,8 @@ class Allow(msgspec.Struct, frozen=True, kw_only=True):
             src=parse_network(self.src or ""),
             dest=parse_network(self.dest or ""),
             dest_port=self.port,
-            category=self.category and parse_category(self.category),
-            until=None if until is None else parse_time(str(until), as_end=True),
+            category=parse_category(self.category) if self.category else None,
+            until=None if until is None else parse_typed_time(str(until), as_end=True),
         )
 
 
@@ -98,7 +98,10 @@ class AgentConfig(msgspec.Struct, frozen=True, kw_only=True):
     def networks(self) -> tuple[Network, ...]:
         if self.local_networks is None:
             return PRIVATE_NETWORKS
-        return tuple(filter(None, map(parse_network, self.local_networks)))
+        networks = tuple(filter(None, map(parse_network, self.local_networks)))
+        if len(networks) < len(self.local_networks):
+            raise ValueError("local_networks takes networks such as 192.168.1.0/24, not 'any'")
+        return networks
 
     @property
     def rules(self) -> list[Rule]:
@@ -110,6 +113,12 @@ def agent_config(
 ) -> AgentConfig:
     """The file's settings or the defaults, and over them those of the command line."""
     config = load_config(path, AgentConfig) if path else AgentConfig()
+    if path and config.hook:
+        program, *arguments = config.hook.command
+        # As in a shell, a bare name is looked up in PATH.
+        if "/" in (program := os.path.expandvars(program)):
+            program = str(path.absolute().parent / Path(program).expanduser())
+        config = replace(config, hook=replace(config.hook, command=(program, *arguments)))
     capture = (
         replace(config.capture, interface=interface, files=()) if interface else config.capture
     )

@@ -1,6 +1,7 @@
 """Whole capture files to flows or incidents, with an account of each file in the log."""
 
 import logging
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -57,7 +58,12 @@ def open_flow_file(paths: Sequence[Path], output: Path) -> AbstractContextManage
         return nullcontext(sys.stdout)
     if output.is_symlink() or (output.exists() and not output.is_file()):
         return output.open("w")
-    return replacing(output)
+    # Flows are private: the file gets the permissions that a plain write would leave it with.
+    if output.exists():
+        output.open("a").close()
+        return replacing(output, output.stat().st_mode & 0o777)
+    os.umask(umask := os.umask(0o077))
+    return replacing(output, 0o666 & ~umask)
 
 
 def check_link_type(path: Path, decoder: Decoder) -> None:

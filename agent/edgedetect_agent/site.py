@@ -5,7 +5,7 @@ The daemon, its worker and the operator's commands each open it, all at the same
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from ipaddress import ip_network
 from pathlib import Path
 from typing import Any
@@ -72,24 +72,27 @@ class Site:
         """With `is_news`, any that a label covers wake training as that label did."""
         with self.writing():
             labels = self.labels.in_force(since=int(seen["start_time"].min()) - SLACK)
-            if self.samples.add(seen, rows, labels):
-                self.samples.relabel(self.labels.in_force())
-                if is_news:
-                    self._raise("labels")
+            if self.samples.add(seen, rows, labels) and is_news:
+                self._raise("labels")
             self.samples.trim()
 
     def label_incident(self, incident_id: int, verdict: str, author: str = "operator") -> int:
         """`verdict` is "confirm", "dismiss" or a class. Returns the number of the log entry."""
+        return self.label_incidents([incident_id], verdict, author)[0]
+
+    def label_incidents(self, incident_ids: Sequence[int], verdict: str, author: str) -> list[int]:
+        """All of them, or none if one cannot take that verdict."""
+        numbers = []
         with self.writing():
-            incident = self.incidents.get(incident_id).incident
-            action, label = _verdict_label(incident, verdict)
-            self.labels.undo_verdicts(incident_id)
-            self.incidents.set_verdict(
-                incident_id, DISMISSED if action == "dismiss" else label.category
-            )
-            number = self.labels.add([label], action, author, incident_id)
+            for incident_id in dict.fromkeys(incident_ids):
+                action, label = _verdict_label(self.incidents.get(incident_id).incident, verdict)
+                self.labels.undo_verdicts(incident_id)
+                self.incidents.set_verdict(
+                    incident_id, DISMISSED if action == "dismiss" else label.category
+                )
+                numbers.append(self.labels.add([label], action, author, incident_id))
             self._labels_changed()
-        return number
+        return numbers
 
     def add_labels(self, labels: Sequence[Label], action: str, author: str = "operator") -> int:
         with self.writing():
@@ -162,7 +165,8 @@ class Site:
         self._database.execute("REPLACE INTO site VALUES (?, ?)", (name, value))
 
 
-def open_existing(state_dir: Path) -> Site:
+@contextmanager
+def open_existing(state_dir: Path) -> Iterator[Site]:
     """For the operator's commands, which must not leave an empty site behind a mistyped path."""
     path = state_dir / FILE_NAME
     try:
@@ -172,9 +176,13 @@ def open_existing(state_dir: Path) -> Site:
     except (FileNotFoundError, NotADirectoryError):
         raise UserError(
             f"No agent has run with the state folder {state_dir}. Give the agent's own "
-            "--config or --state-dir."
+            "--config or --state-dir, or for the installed service run this with sudo."
         ) from None
-    return Site(state_dir)
+    try:
+        with closing(Site(state_dir)) as site:
+            yield site
+    except sqlite3.DatabaseError as error:
+        raise UserError(f"Cannot read {path}: {error}. Restore it from a backup.") from error
 
 
 def _verdict_label(incident: Incident, verdict: str) -> tuple[str, Label]:

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +22,7 @@ def with_site(function: Callable[..., None]) -> Callable[..., None]:
         from edgedetect_agent.config import installed_config
         from edgedetect_agent.site import open_existing
 
-        with closing(open_existing(installed_config(config, state_dir).state_dir)) as site:
+        with open_existing(installed_config(config, state_dir).state_dir) as site:
             function(site, **arguments)
 
     return run

@@ -26,6 +26,7 @@ def command(
     """Watch an interface and report incidents, until stopped."""
     from edgedetect_agent.config import agent_config
     from edgedetect_agent.daemon.agent import Agent
+    from edgedetect_agent.daemon.hook import check_program
     from edgedetect_agent.incidents.eve import to_line
     from edgedetect_agent.starter import load_detector_model
 
@@ -35,6 +36,8 @@ def command(
     settings = agent_config(config, state_dir, interface)
     if check:
         load_detector_model(settings.model)
+        if settings.hook:
+            check_program(settings.hook)
         click.echo("The config is valid.")
     else:
         Agent(settings, show, flows).run()

@@ -92,9 +92,7 @@ def log(site: "Site") -> None:
 
 
 def _judge(site: "Site", incidents: tuple[int, ...], verdict: str) -> None:
-    for number in incidents:
-        site.incidents.get(number)
-    _show(site, *(site.label_incident(number, verdict, _author()) for number in incidents))
+    _show(site, *site.label_incidents(incidents, verdict, _author()))
 
 
 def _show(site: "Site", *numbers: int) -> None:
@@ -106,4 +104,7 @@ def _show(site: "Site", *numbers: int) -> None:
 
 
 def _author() -> str:
-    return os.environ.get("SUDO_USER") or getpass.getuser()
+    try:
+        return os.environ.get("SUDO_USER") or getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"user {os.getuid()}"

@@ -122,7 +122,10 @@ def open_table(
 
 
 def _open_text(path: Path | zipfile.Path, stack: ExitStack) -> IO[str]:
-    file: Any = stack.enter_context(path.open("rb"))
+    try:
+        file: Any = stack.enter_context(path.open("rb"))
+    except RuntimeError as error:  # A zip with a password, or of a method that Python lacks.
+        raise UserError(f"Cannot read {path} inside its archive. Unpack it first.") from error
     for magic, decompress in _DECOMPRESSORS.items():
         if file.peek(len(magic)).startswith(magic):
             file = stack.enter_context(decompress(file))

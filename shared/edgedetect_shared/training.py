@@ -16,7 +16,7 @@ PEAK_RATE = 0.01
 # steps to converge, and a huge one gains nothing from more.
 MIN_EPOCH_ROWS = 8_192
 MAX_EPOCH_ROWS = 262_144
-# Rows are encoded this many at a time, so that memory does not grow with the data.
+# More rows than an epoch draws are encoded this many at a time, so that memory stays bounded.
 _BLOCK_ROWS = 32 * BATCH_ROWS
 _MEAN_DECAY, _SQUARE_DECAY, _EPSILON = 0.9, 0.999, 1e-8
 
@@ -42,10 +42,12 @@ def train(
     last_step = epochs * blocks * _BLOCK_ROWS // BATCH_ROWS
     weights = model.weights.copy()
     mean, square = np.zeros_like(weights), np.zeros_like(weights)
+    encoded = model.encoder.encode(rows) if len(rows) <= MAX_EPOCH_ROWS else None
     step = 0
     for _ in range(epochs):
         for block in random.choice(len(rows), (blocks, _BLOCK_ROWS), p=chances):
-            inputs, targets = model.encoder.encode(rows[block]), labels[block]
+            inputs = model.encoder.encode(rows[block]) if encoded is None else encoded[block]
+            targets = labels[block]
             for start in range(0, _BLOCK_ROWS, BATCH_ROWS):
                 batch = slice(start, start + BATCH_ROWS)
                 gradient = model.network.gradient(weights, inputs[batch], targets[batch])

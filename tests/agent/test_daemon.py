@@ -1,12 +1,15 @@
 import json
-import sys
+from contextlib import closing, suppress
 
+import psutil
 import pytest
 
 import edgedetect
+from edgedetect_agent.capture import live
 from edgedetect_agent.config import agent_config
 from edgedetect_agent.daemon.own_host import OwnHost
-from edgedetect_lab.traffic import generate, write_pcap
+from edgedetect_agent.site import Site
+from edgedetect_lab.traffic import generate, one_packet_flood, write_pcap
 from edgedetect_shared.errors import UserError
 from tests.agent.harness import wait_for
 from tests.incidents.verdicts import flagged, track
@@ -39,9 +42,13 @@ def test_a_second_agent_on_one_state_folder_is_refused(start_agent, scan_file, c
 
 @pytest.mark.slow
 def test_a_hook_that_hangs_is_ended_and_holds_nothing_up(start_agent, scan_file, tmp_path):
-    hook = {"command": [sys.executable, "-c", "import time; time.sleep(99)"], "timeout_seconds": 1}
-    agent = start_agent(capture=scan_file[0], hook=hook)
+    (script := tmp_path / "notify").write_text('#!/bin/sh\nsleep 99 & echo $! > "$0.pid"\nwait\n')
+    script.chmod(0o755)
+    agent = start_agent(capture=scan_file[0], hook={"command": ["./notify"], "timeout_seconds": 2})
     agent.wait_to_say("The hook failed")
+    with suppress(psutil.NoSuchProcess):
+        child = psutil.Process(int((tmp_path / "notify.pid").read_text()))
+        wait_for(lambda: child.status() == psutil.STATUS_ZOMBIE, seconds=10)
     agent.stop()
     assert (tmp_path / "state/eve.json").read_text().count("\n") == 2
 
@@ -68,6 +75,9 @@ def test_only_this_nodes_own_broker_traffic_is_exempt():
         ("allow: [{class: Scanner}]", "not a class"),
         ("allow: [{until: 2030-01-01}]", "allow everything"),
         ("allow: [{src: 10.0.0.1, until: soon}]", "not a date"),
+        ("allow: [{src: 10.0.0.1, until: 2030}]", "not a date"),
+        ("allow: [{class: ''}]", "allow everything"),
+        ("local_networks: [any]", "takes networks"),
         ("local_networks: [lan]", "not an address"),
         ("hook: {command: notify me}", "hook.command"),
     ],
@@ -97,3 +107,45 @@ def test_a_damaged_store_is_left_as_it_is_and_detection_goes_on(start_agent, sca
     agent.stop()
     assert "restore it from a backup" in agent.said
     assert store.read_bytes() == b"damaged" * 999
+    assert events(tmp_path) == [("alert", 0), ("incident_end", 0)]
+
+
+@pytest.mark.slow
+def test_an_incident_that_a_crash_left_open_gets_its_end(start_agent, scan_file, tmp_path):
+    (incident,) = track(flagged("PortScan", range(30)))
+    incident.closed = False
+    with closing(Site(tmp_path / "state")) as site, site.writing():
+        site.incidents.save(incident)
+    start_agent(capture=scan_file[0]).stop()
+    assert events(tmp_path) == [("incident_end", 1), ("alert", 2), ("incident_end", 2)]
+
+
+@pytest.mark.slow
+def test_a_flow_file_that_cannot_grow_does_not_end_detection(start_agent, scan_file, tmp_path):
+    write_pcap(capture := tmp_path / "many.pcap", one_packet_flood(9000))
+    files = {"files": [*scan_file[0]["files"], str(capture)]}
+    limit = ["prlimit", "--fsize=500000"]
+    agent = start_agent("--flows", tmp_path / "flows.csv", capture=files, prefix=limit)
+    agent.stop()
+    assert agent.said.count("flows.csv ends here") == 1
+    assert ("incident_end", 1) in events(tmp_path)
+
+
+def test_check_finds_a_missing_hook(cli, tmp_path):
+    (config := tmp_path / "agent.yaml").write_text("hook: {command: [./absent]}")
+    assert f"{tmp_path}/absent is" in cli("agent", "--config", config, "--check", status=2).stderr
+
+
+def test_the_default_interface_is_not_that_of_a_vpns_half_routes(monkeypatch, tmp_path):
+    (routes := tmp_path / "route").write_text(
+        "Iface Destination Gateway Flags RefCnt Use Metric Mask MTU Window IRTT\n"
+        "tun0 00000000 0100080A 0003 0 0 0 00000080 0 0 0\n"
+        "eth0 00000000 0101A8C0 0003 0 0 100 00000000 0 0 0\n"
+    )
+    monkeypatch.setattr(live, "Path", lambda _: routes)
+    assert live.default_interface() == "eth0"
+
+
+def events(folder):
+    lines = map(json.loads, (folder / "state/eve.json").read_text().splitlines())
+    return [(event["event_type"], event["incident"]["id"]) for event in lines]

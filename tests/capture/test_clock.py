@@ -27,3 +27,18 @@ def test_file_time_absorbs_reordering_and_steps_back():
         2,
         3,
     ]
+
+
+@pytest.mark.parametrize("batch", [1, 3, 99])
+@pytest.mark.parametrize("lag", [5, 500, 1_700_000_000])
+def test_stray_and_interleaved_stamps_add_no_time(lag, batch):
+    seconds = np.arange(40)
+    late = (seconds % 2 == 1) & (seconds < 30)
+    stamps, steady = (1_700_000_000 + seconds - late * lag) * SECOND, clock.FileClock().steady
+    found = np.concatenate([steady(stamps[n : n + batch]) for n in range(0, 40, batch)])
+    assert (found / SECOND).tolist() == (seconds - late).tolist()
+
+
+def test_silences_still_count_after_the_clock_was_set_back():
+    stamps = np.array([9000, 100, 400, 700]) * SECOND
+    assert (clock.FileClock().steady(stamps) / SECOND).tolist() == [0, 0, 300, 600]

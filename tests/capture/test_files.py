@@ -1,4 +1,5 @@
 import gzip
+import os
 import struct
 from pathlib import Path
 
@@ -122,3 +123,14 @@ def test_damage_never_gets_past_a_warning_or_a_message(forms, tmp_path_factory, 
         assert scan(path, load_detector_model()) == []
     except UserError as error:
         assert "not a capture" in str(error)
+
+
+def test_the_output_is_as_private_as_the_umask_or_the_file_that_it_replaces(cli, tmp_path):
+    capture, output = write(tmp_path, FRAMES), tmp_path / "out.csv"
+    for umask in (0o077, 0o022):
+        cli("flows", capture, "-o", output, umask=umask)
+        assert output.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_closed_standard_input_gets_a_message(cli):
+    assert "Cannot read -" in cli("flows", "-", status=2, preexec_fn=lambda: os.close(0)).stderr

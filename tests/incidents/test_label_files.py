@@ -1,14 +1,17 @@
 import gzip
 import json
+import os
 import time
 from ipaddress import ip_network
+from pathlib import Path
 
 import pytest
 
 from edgedetect_agent.arrays import SECOND
+from edgedetect_agent.incidents.eve import local_time
 from edgedetect_agent.labels.files import read_labels
 from edgedetect_agent.labels.label import Label
-from edgedetect_agent.labels.times import parse_time
+from edgedetect_agent.labels.times import parse_period, parse_time
 from edgedetect_shared.errors import UserError
 
 START = 1_774_965_900 * SECOND  # 2026-03-31 14:05:00 UTC
@@ -37,6 +40,7 @@ def read(tmp_path, text, encoding="utf-8"):
         "2026-03-31 16:05", "2026-03-31T15:05:00.000000+0100", "31/03/2026 16:05:00",
         "3/31/2026 4:05 PM", "31.03.26 16:05", "31 Mar 2026 14:05 UTC", "2026/03/31 16:05",
         "Tue Mar 31 16:05:00 EET 2026", "2026-03-31 17:05 UTC+3", "46112.6701388889",
+        "202603311605", "20260331160500",
     ],
 )  # fmt: skip
 def test_spellings_of_one_moment(text):
@@ -113,3 +117,21 @@ def test_suricatas_alerts_become_labels_from_client_to_server(tmp_path, caplog):
     assert scan == Label("PortScan", SCAN.src, ip_network("10.0.0.7"), None, SCAN.start, SCAN.end)
     assert (guessing.category, guessing.src) == ("BruteForce", SCAN.src)
     assert all(f"1 alerts that {why}" in caplog.text for why in ("fit no", "are Edge", "are mal"))
+
+
+@pytest.mark.parametrize("text", ["14", "0900", "2026", "14.30"])
+def test_a_typed_hour_or_year_does_not_declare_all_since_1970_clean(text):
+    with pytest.raises(ValueError, match="not a date"):
+        parse_period(text, None, None)
+
+
+@pytest.mark.parametrize("row", ["0001-01-01,9999-12-31", "0001-01-01T00:00:00Z,9999-12-31T23:59Z"])
+def test_the_first_and_last_dates_stand_for_no_limit(tmp_path, row):
+    (label,) = read(tmp_path, f"{HEADER}{row},10.0.0.9,,Bot")
+    assert (local_time(label.start)[:4], local_time(label.end)[:4]) == ("1970", "2242")
+
+
+def test_a_pipe_is_refused_by_name():
+    reading, writing = os.pipe()
+    with os.fdopen(reading), os.fdopen(writing, "w"), pytest.raises(UserError, match="is a pipe"):
+        read_labels(Path(f"/dev/fd/{reading}"))

@@ -8,6 +8,7 @@ from ipaddress import ip_network
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from edgedetect_agent.arrays import SECOND
 from edgedetect_agent.features import COLUMNS
@@ -15,7 +16,7 @@ from edgedetect_agent.incidents.rules import KINDS
 from edgedetect_agent.labels import samples
 from edgedetect_agent.labels.label import Label, sightings
 from edgedetect_agent.labels.sampler import MAX_SAMPLES_AN_HOUR, Sampler
-from edgedetect_agent.site import Site
+from edgedetect_agent.site import Site, open_existing
 from edgedetect_agent.starter import load_detector_model, rehearsal
 from edgedetect_shared.classes import BENIGN, CLASSES
 from edgedetect_shared.errors import UserError
@@ -171,3 +172,36 @@ def test_the_commands(site, cli, tmp_path):
     assert len(run("label", "log").splitlines()) == 3
     assert "No agent has run" in cli("incidents", "--state-dir", tmp_path / "typo", status=2).stderr
     assert not (tmp_path / "typo").exists()
+
+
+def test_a_verdict_on_several_incidents_is_all_or_nothing(site):
+    with site.writing():
+        site.incidents.save(replace(site.incidents.get(1).incident, id=2, category="Anomaly"))
+    with pytest.raises(UserError, match="reclassify 2"):
+        site.label_incidents([1, 2], "confirm", "operator")
+    assert (labelled(site), site.incidents.get(1).verdict) == ({}, None)
+    assert site.label_incidents([1, 2, 1], "Bot", "operator") == [1, 2]
+
+
+def test_samples_labelled_as_they_come_bear_what_a_fresh_pass_gives(site, monkeypatch):
+    monkeypatch.setattr(samples, "MAX_A_CLASS", 100)
+    site.label_incident(1, "dismiss")
+    site.add_labels([Label("Bot", src=ip_network("10.0.0.3"))], "import")
+    site.add_labels([Label("Benign", start=EPOCH + 900 * SECOND)], "clean")
+    for start in range(800, 1400, 60):
+        keep(site, "PortScan", np.arange(9) + start)
+        keep(site, "Benign", np.arange(60) + start, src=f"10.0.0.{3 + start // 60 % 2}")
+    counts = site.samples.counts()
+    assert labelled(site) == {"Benign": 100, "Bot": 100}
+    with site.writing():
+        site.samples.relabel(site.labels.in_force())
+    assert site.samples.counts() == counts
+
+
+def test_damage_inside_the_store_gets_a_message(site, tmp_path):
+    site.close()
+    with (tmp_path / "site.db").open("r+b") as file:
+        file.seek(4096)
+        file.write(b"x" * 8192)
+    with pytest.raises(UserError, match="from a backup"), open_existing(tmp_path) as damaged:
+        list(damaged.incidents.newest_first())

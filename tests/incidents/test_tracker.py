@@ -68,6 +68,17 @@ def test_open_incidents_are_bounded_and_the_weightiest_stay():
     assert ATTACKER in {incident.src_ip for incident in still_open}
 
 
+def test_more_attackers_than_open_incidents_still_raise_one_each_until_an_hour_is_over():
+    def crowd(start, rounds):
+        times = np.linspace(0, 1, 2 * MAX_OPEN, endpoint=False) + start
+        return [flagged("PortScan", times + n, src="11.0.0.0", vary="src") for n in range(rounds)]
+
+    incidents = track(*crowd(0, 5 * NEEDED))
+    assert len(incidents) == len({each.src_ip for each in incidents}) == 2 * MAX_OPEN
+    assert track(*crowd(0, 5 * NEEDED), batch=3001) == incidents
+    assert len(track(*crowd(0, 5 * NEEDED), *crowd(4000, 2 * NEEDED))) == 4 * MAX_OPEN
+
+
 @pytest.mark.parametrize(
     ("entry", "allowed"),
     [
@@ -79,6 +90,8 @@ def test_open_incidents_are_bounded_and_the_weightiest_stay():
         ({"src": VICTIM}, False),
         ({"src": "10.0.0.0/29"}, False),
         ({"src": "fd00::/8"}, False),
+        ({"src": "::/0"}, False),
+        ({"src": "0.0.0.0/0"}, True),
         ({"src": ATTACKER, "port": 40000}, False),
         ({"src": ATTACKER, "class": "Bot"}, False),
     ],

@@ -24,14 +24,27 @@ class FileClock:
         self._stamp: int | None = None
         self._elapsed = 0
         self._latest = 0
+        self._set_back = 0
 
     def steady(self, stamps: Array) -> Array:
         steps = np.diff(stamps, prepend=stamps[0] if self._stamp is None else self._stamp)
-        steps[(steps < -MAX_REORDERING) | (steps > MAX_LEAP)] = 0
+        if self._set_back or steps.min() < -MAX_REORDERING:
+            jumps = np.flatnonzero(abs(steps) > MAX_REORDERING)
+            steps[jumps] = [self._time_taken(step) for step in steps[jumps].tolist()]
+        steps[steps > MAX_LEAP] = 0
         elapsed = self._elapsed + steps.clip(max=MAX_SILENCE).cumsum()
         clock: Array = np.maximum.accumulate(elapsed).clip(min=self._latest)
         self._stamp, self._elapsed, self._latest = int(stamps[-1]), elapsed[-1], clock[-1]
         return clock
+
+    def _time_taken(self, jump: int) -> int:
+        """The way forward again is free too, or each stray stamp would end every flow."""
+        if jump < 0:
+            self._set_back = -jump
+            return 0
+        if jump >= self._set_back - MAX_REORDERING:
+            jump, self._set_back = jump - self._set_back, 0
+        return jump
 
 
 class LiveClock:

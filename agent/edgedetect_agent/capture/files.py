@@ -2,7 +2,6 @@
 
 import gzip
 import logging
-import sys
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -45,7 +44,7 @@ def check_readable(paths: Iterable[Path]) -> None:
 def _open(path: Path) -> Iterator[BufferedIOBase]:
     with ExitStack() as stack:
         try:
-            source = sys.stdin.fileno() if path == STANDARD_INPUT else path
+            source = 0 if path == STANDARD_INPUT else path
             file = stack.enter_context(open(source, "rb", closefd=source is path))
         except OSError as error:
             raise UserError(

@@ -22,8 +22,9 @@ log = logging.getLogger(__name__)
 def default_interface() -> str:
     """The one that the default route uses."""
     for route in Path("/proc/net/route").read_text().splitlines()[1:]:
-        name, destination = route.split()[:2]
-        if int(destination, 16) == 0:
+        name, *_, mask = route.split()[:8]
+        # A VPN's 0.0.0.0/1 is not it, and nor is a route to nowhere.
+        if int(mask, 16) == 0 and name != "*":
             return name
     names = ", ".join(name for _, name in socket.if_nameindex())
     raise UserError(f"No interface has a default route. Give --interface, one of {names}.")

@@ -7,7 +7,7 @@ import os
 import socket
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from edgedetect_agent.arrays import Array, Records
@@ -18,11 +18,11 @@ from edgedetect_agent.capture.files import check_readable
 from edgedetect_agent.capture.frames import Frames
 from edgedetect_agent.capture.live import LiveCapture, default_interface
 from edgedetect_agent.config import AgentConfig
+from edgedetect_agent.daemon.flow_log import FlowLog
 from edgedetect_agent.daemon.own_host import OwnHost
 from edgedetect_agent.daemon.recorder import Orders, Recorder, Report
 from edgedetect_agent.detector import Detector
 from edgedetect_agent.federation import FleetLink
-from edgedetect_agent.flows.export import FlowWriter
 from edgedetect_agent.flows.table import FlowTable
 from edgedetect_agent.incidents.tracker import Tracker
 from edgedetect_agent.labels.sampler import Sampler
@@ -102,9 +102,8 @@ class Agent:
         if self._fleet:
             stack.callback(self._fleet.stop)
         stack.callback(recorder.stop)
-        path = self._flows_path
-        writer = path and FlowWriter(stack.enter_context(path.open("w", buffering=1)))
-        table = FlowTable(writer.write if writer else None)
+        flow_log = self._flows_path and stack.enter_context(closing(FlowLog(self._flows_path)))
+        table = FlowTable(flow_log.write if flow_log else None)
         self._detector = Detector(model, Tracker(), table, self._baseline, self._observe)
         stack.callback(self._finish)
         if self._fleet:

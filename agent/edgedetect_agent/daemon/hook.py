@@ -2,8 +2,10 @@
 
 import json
 import logging
+import os
 import queue
 import shutil
+import signal
 import subprocess
 import sys
 import threading
@@ -18,15 +20,19 @@ MAX_WAITING = 256
 log = logging.getLogger(__name__)
 
 
+def check_program(config: HookConfig) -> None:
+    if shutil.which(config.command[0]) is None:
+        raise UserError(
+            f"hook.command: {config.command[0]} is not a program that this user may run. "
+            "Give its full path, and each argument as an item of its own."
+        )
+
+
 class Hook:
     """One run at a time and no shell. `failures` counts those that failed or found no room."""
 
     def __init__(self, config: HookConfig) -> None:
-        if shutil.which(config.command[0]) is None:
-            raise UserError(
-                f"hook.command: {config.command[0]} is not a program that this user may run. "
-                "Give its full path, and each argument as an item of its own."
-            )
+        check_program(config)
         self.failures = 0
         self._config = config
         self._waiting: queue.Queue[dict[str, Any] | None] = queue.Queue()
@@ -46,13 +52,21 @@ class Hook:
     def _work(self) -> None:
         while event := self._waiting.get():
             try:
-                subprocess.run(
-                    self._config.command,
-                    input=(json.dumps(event) + "\n").encode(),
-                    stdout=sys.stderr,
-                    timeout=self._config.timeout_seconds,
-                    check=True,
-                )
+                self._run((json.dumps(event) + "\n").encode())
             except (OSError, subprocess.SubprocessError) as error:
                 self.failures += 1
                 log.warning(f"The hook failed: {error}")
+
+    def _run(self, line: bytes) -> None:
+        command = self._config.command
+        # In a group of its own, so that a script's hanging children end with it.
+        with subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=sys.stderr, start_new_session=True
+        ) as process:
+            try:
+                process.communicate(line, self._config.timeout_seconds)
+            except subprocess.TimeoutExpired:
+                os.killpg(process.pid, signal.SIGKILL)
+                raise
+        if process.returncode:
+            raise subprocess.CalledProcessError(process.returncode, command)

@@ -146,11 +146,11 @@ class Recorder:
         """Needs no disk, so people hear of an incident even when it cannot be stored."""
         while self._news:
             incident, event_type = self._news.popleft()
-            if max(len(self._unsaved), len(self._unlogged)) < MAX_INCIDENTS:
+            if saved := incident.id in self._unsaved or len(self._unsaved) < MAX_INCIDENTS:
                 self._unsaved[incident.id] = incident
-                if event_type:
-                    self._unlogged.append((incident, event_type))
-            else:
+            if (logged := len(self._unlogged) < MAX_INCIDENTS) and event_type:
+                self._unlogged.append((incident, event_type))
+            if not saved or (event_type and not logged):
                 self.dropped["incidents"] += 1
             if event_type == "alert":
                 numbered = self._numbered(incident)
@@ -161,45 +161,51 @@ class Recorder:
                     self._hook.send(event)
 
     def _attempt(self) -> None:
-        try:
-            self._exchange(self._site or self._open())
-        except (OSError, sqlite3.DatabaseError, UserError) as error:
-            if self.trouble is None:
-                log.error(f"Detection goes on, but nothing is being stored. {error}")
-            self.trouble, self._retry_at = str(error), time.monotonic() + RETRY_SECONDS
-        else:
-            if self.trouble:
-                log.info("Storing again.")
-            self.trouble = None
+        """The store and the EVE file may fail apart, and neither holds up the other."""
+        trouble = None
+        for write in (self._exchange, self._write_events):
+            try:
+                write()
+            except (OSError, sqlite3.DatabaseError, UserError) as error:
+                trouble, self._retry_at = trouble or str(error), time.monotonic() + RETRY_SECONDS
+        if trouble and not self.trouble:
+            log.error(f"Detection goes on, but not all is being stored. {trouble}")
+        elif self.trouble and not trouble:
+            log.info("Storing again.")
+        self.trouble = trouble
+
+    def _write_events(self) -> None:
+        while self._unlogged:
+            incident, event_type = self._unlogged[0]
+            self._eve.write(to_eve(self._numbered(incident), event_type, **self._origin))
+            self._unlogged.popleft()
 
     def _open(self) -> Site:
         site = Site(self._config.state_dir, self._config.model)
+        left_open = site.incidents.left_open()
         self._id_base, self.known_habits = site.incidents.last_id(), site.habits()
-        for incident in site.incidents.left_open():
-            self._unsaved[incident.id - self._id_base] = replace(
-                incident, id=incident.id - self._id_base
-            )
+        for incident in left_open:
+            incident.id -= self._id_base
+            self._unsaved[incident.id] = incident
+            self._unlogged.append((incident, "incident_end"))
         self._site = site
         return site
 
-    def _exchange(self, site: Site) -> None:
+    def _exchange(self) -> None:
+        site = self._site or self._open()
         revisions = site.labels_revision(), site.model_revision()
         new_labels, new_model = (a != b for a, b in zip(revisions, self._revisions, strict=True))
         if new_labels or new_model:
             model = site.detecting_model() if new_model else self.orders.model
             self.orders = Orders(model, [label.rule for label in site.labels.dismissals()])
             self._revisions = revisions
-        urgent = new_labels or bool(self._unlogged) or self._habits is not None
+        urgent = new_labels or bool(self._unsaved and self._unlogged) or self._habits is not None
         if self._unsaved:
             with site.writing():
                 for incident in self._unsaved.values():
                     site.incidents.save(self._numbered(incident))
             self._unsaved.clear()
             self._on_stored()
-        while self._unlogged:
-            incident, event_type = self._unlogged[0]
-            self._eve.write(to_eve(self._numbered(incident), event_type, **self._origin))
-            self._unlogged.popleft()
         crowded = len(self._samples) > MAX_SAMPLE_BATCHES // 2
         if self._samples and (urgent or crowded or time.monotonic() >= self._samples_due):
             seen, rows = zip(*(self._samples[n] for n in range(len(self._samples))), strict=True)

@@ -9,7 +9,7 @@ from edgedetect_agent.arrays import SECOND, Array, Records
 from edgedetect_agent.incidents.evidence import FLOOD
 from edgedetect_agent.incidents.incident import Incident
 from edgedetect_agent.incidents.reasons import Facts, explain
-from edgedetect_agent.keyed import spread_evenly
+from edgedetect_agent.keyed import hashed, spread_evenly
 from edgedetect_shared.classes import CLASSES, DDOS
 
 # A pause this long separates one burst from its repeat. Long flows report every minute.
@@ -57,7 +57,7 @@ class Case:
         self.example = _typical(evidence)
         self.kind = int(self.example["kind"][0])
         self.sources, self.targets = AddressSet(), AddressSet()
-        self._ports = np.zeros(2**16 // 8, dtype=np.uint8)
+        self._ports = np.zeros(2**16 // 64, dtype=np.uint64)
         self._start, self._end = int(evidence["start_time"][0]), int(evidence["end_time"][0])
         self._totals: Counter[str] = Counter()
         self.absorb(evidence)
@@ -73,9 +73,8 @@ class Case:
         self._end = max(self._end, int(evidence["end_time"].max()))
         self.sources.add(evidence["src"])
         self.targets.add(evidence["dest"])
-        ports = np.unpackbits(self._ports)
-        ports[evidence["dest_port"]] = 1
-        self._ports = np.packbits(ports)
+        word, bit = np.divmod(evidence["dest_port"], 64)
+        np.bitwise_or.at(self._ports, word, np.uint64(1) << bit)
         from_main_source = (evidence["src"] == self.example["src"]).all(axis=1)
         amounts = {
             name: evidence[name]
@@ -124,7 +123,7 @@ class Case:
 def _typical(evidence: Records) -> Records:
     """The first flow of the weightiest source, to its weightiest target and port."""
     for field in ("src", "dest", "dest_port"):
-        values = np.unique(evidence[field], axis=0, return_inverse=True)[1].ravel()
+        values = np.unique(hashed(evidence[field]), return_inverse=True)[1]
         weights = np.bincount(values, evidence["weight"])[values]
         evidence = evidence[values == values[weights.argmax()]]
     return evidence[:1].copy()

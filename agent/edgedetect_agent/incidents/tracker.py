@@ -17,6 +17,8 @@ from edgedetect_shared.classes import CLASSES
 MUTE = 3600 * SECOND
 # 12 MB when full. Past it, the incidents with the least evidence close early.
 MAX_OPEN = 512
+# Subjects whose incident closed early stay muted for an hour, or each would raise it over and over.
+MAX_MUTED = 32_768
 # Evidence still short of a threshold. Past it, the subjects with the least are forgotten.
 MAX_BACKLOG = 4096
 
@@ -33,6 +35,7 @@ class Tracker:
         self.raised = 0
         self._reported = 0
         self._open: dict[int, Case] = {}
+        self._muted_until: dict[int, int] = {}
         self._backlog: Records = np.empty(0, dtype=EVIDENCE)
         self._strides = Strides(MAX_BACKLOG)
 
@@ -41,10 +44,11 @@ class Tracker:
         self.allowed += int(np.count_nonzero(allowed))
         news = []
         for piece, stride_ends in self._strides.cut(select(evidence, ~allowed)):
-            news += self._weigh(piece)
-            news += self.advance(int(piece["clock"][-1]))
+            clock = int(piece["clock"][-1])
+            news += self._weigh(self._unmuted(piece), clock)
+            news += self.advance(clock)
             if stride_ends:
-                news += self._make_room()
+                news += self._make_room(clock)
         return news
 
     def advance(self, clock: int) -> list[Incident]:
@@ -59,9 +63,8 @@ class Tracker:
         """Closes what they cover, so that it is raised anew if they are withdrawn."""
         self._rules = rules
         self._backlog = select(self._backlog, ~covered(rules, self._backlog))
-        return self._close(
-            [key for key, case in self._open.items() if covered(rules, case.example)[0]]
-        )
+        examples = join([self._backlog[:0], *(case.example for case in self._open.values())])
+        return self._close(examples["subject"][covered(rules, examples)].tolist())
 
     def admit(self, incident: Incident) -> list[Incident]:
         """An incident that was found whole elsewhere, unless a rule covers it."""
@@ -83,7 +86,13 @@ class Tracker:
         self.raised += 1
         return self.raised
 
-    def _weigh(self, piece: Records) -> list[Incident]:
+    def _unmuted(self, evidence: Records) -> Records:
+        if not self._muted_until:
+            return evidence
+        until = [self._muted_until.get(subject, -1) for subject in evidence["subject"].tolist()]
+        return select(evidence, evidence["clock"] > until)
+
+    def _weigh(self, piece: Records, clock: int) -> list[Incident]:
         evidence = join([self._backlog, piece])
         subjects = Groups(evidence["subject"])
         evidence = evidence.take(subjects.order)
@@ -96,7 +105,7 @@ class Tracker:
         for first, last in zip(subjects.first[ripe], subjects.last[ripe] + 1, strict=True):
             left = self._pursue(evidence[first:last], raised, ended)
             waiting[last - left : last] = True
-        waiting &= evidence["clock"] >= piece["clock"][-1] - _WINDOW[evidence["kind"]]
+        waiting &= evidence["clock"] >= clock - _WINDOW[evidence["kind"]]
         self._backlog = select(evidence, waiting)
         raised.sort(key=lambda case: case.trigger)
         for case in raised:
@@ -127,14 +136,18 @@ class Tracker:
             evidence = evidence[used:]
         return len(evidence)
 
-    def _make_room(self) -> list[Incident]:
+    def _make_room(self, clock: int) -> list[Incident]:
         if len(backlog := self._backlog) > MAX_BACKLOG:
             subject = np.unique(backlog["subject"], return_inverse=True)[1]
             progress = np.bincount(subject, backlog["weight"])[subject] / _NEEDED[backlog["kind"]]
             kept = np.lexsort((backlog["id"], backlog["clock"], progress))[-MAX_BACKLOG:]
             self._backlog = backlog.take(np.sort(kept))
         by_weight = sorted(self._open, key=lambda key: (self._open[key].weight, self._open[key].id))
-        return self._close(by_weight[:-MAX_OPEN])
+        lightest = by_weight[:-MAX_OPEN]
+        muted = [(key, until) for key, until in self._muted_until.items() if until > clock]
+        muted += [(key, clock + MUTE) for key in lightest]
+        self._muted_until = dict(muted[-MAX_MUTED:])
+        return self._close(lightest)
 
     def _close(self, subjects: list[int]) -> list[Incident]:
         return [self._open.pop(subject).incident(closed=True) for subject in subjects]

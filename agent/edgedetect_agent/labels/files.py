@@ -45,6 +45,8 @@ log = logging.getLogger(__name__)
 
 def read_labels(path: Path) -> list[Label]:
     with path.open("rb") as file:
+        if not file.seekable():
+            raise UserError(f"{path} is a pipe. Save the labels to a file, and name that.")
         opener = gzip.open if file.read(2) == b"\x1f\x8b" else open
     try:
         with opener(path, "rb") as file:

@@ -64,18 +64,28 @@ def sightings(snapshots: Records) -> Records:
 def assign(labels: Sequence[Label], seen: Records) -> Indices:
     """For each sighting the index of its label, or UNLABELLED. Later labels outrank earlier."""
     chosen = np.full(len(seen), UNLABELLED, dtype=np.intp)
+    if not len(seen):
+        return chosen
     by_host = {side: _rows_by_host(seen[side]) for side in ("src", "dest")}
     everything, nothing = np.arange(len(seen)), np.empty(0, dtype=np.intp)
-    for index, label in sorted(enumerate(labels), key=lambda each: not each[1].is_blanket):
+    starts, ends = seen["start_time"].copy(), seen["end_time"].copy()
+    earliest, latest = int(starts.min()) - SLACK, int(ends.max()) + SLACK
+    timely = [
+        (index, label)
+        for index, label in enumerate(labels)
+        if (label.start is None or label.start <= latest)
+        and (label.end is None or label.end >= earliest)
+    ]
+    for index, label in sorted(timely, key=lambda each: not each[1].is_blanket):
         rows = everything
         for side, network in (("src", label.src), ("dest", label.dest)):
-            if network is not None and network.num_addresses == 1:
+            if network is not None and network.prefixlen == network.max_prefixlen:
                 own = by_host[side].get(addresses.to_number(network.network_address), nothing)
                 rows = min(rows, own, key=len)
         if label.start is not None:
-            rows = rows[seen["end_time"][rows] >= label.start - SLACK]
+            rows = rows[ends[rows] >= label.start - SLACK]
         if label.end is not None:
-            rows = rows[seen["start_time"][rows] <= label.end + SLACK]
+            rows = rows[starts[rows] <= label.end + SLACK]
         if len(rows):
             chosen[rows[label.rule.covers(seen.take(rows))]] = index
     return chosen

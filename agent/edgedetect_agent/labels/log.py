@@ -3,6 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from ipaddress import ip_network
 from typing import NamedTuple
 
@@ -20,6 +21,8 @@ CREATE TABLE labels (
 )
 """
 _LABEL_COLUMNS = "category, src, dest, dest_port, start, end, flagged_as"
+# An imported log names the same few hosts over and over.
+_network = lru_cache(4096)(ip_network)
 
 
 class Entry(NamedTuple):
@@ -119,5 +122,5 @@ def _to_label(
     end: int | None,
     flagged_as: str | None,
 ) -> Label:
-    networks = (ip_network(text) if text else None for text in (src, dest))
+    networks = (_network(text) if text else None for text in (src, dest))
     return Label(category, next(networks), next(networks), dest_port, start, end, flagged_as)

@@ -36,18 +36,23 @@ class Samples:
         self._database = database
 
     def add(self, seen: Records, rows: Array, labels: Mapping[int, Label]) -> bool:
-        """Stores them unlabelled, and returns whether any of the labels covers one."""
+        """Returns whether any of the labels, which must hold all that might, covers one."""
+        chosen = assign(list(labels.values()), seen)
+        label_ids = np.array([*labels, 0]).take(chosen).tolist()
+        classes = classes_of(list(labels.values()), chosen).tolist()
         columns = [
             addresses.packed(seen[name]) if name in ("src", "dest") else seen[name].tolist()
             for name in SIGHTING.names or ()
         ]
         features = [row.tobytes() for row in rows.astype("<f4")]
         self._database.executemany(
-            f"INSERT INTO samples ({_SIGHTING_COLUMNS}, features, feature_set) "
-            "VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-            zip(*columns, features, [FEATURE_SET] * len(rows), strict=True),
+            f"INSERT INTO samples ({_SIGHTING_COLUMNS}, features, feature_set, label, class) "
+            f"VALUES (?, ?, ?, ?, ?, ?, ?, ?, nullif(?, 0), nullif(?, {UNLABELLED}))",
+            zip(*columns, features, [FEATURE_SET] * len(rows), label_ids, classes, strict=True),
         )
-        return bool((assign(list(labels.values()), seen) != UNLABELLED).any())
+        if covers_any := any(label_ids):
+            self._release_surplus()
+        return covers_any
 
     def trim(self) -> None:
         self._database.execute(
@@ -82,6 +87,14 @@ class Samples:
     def unlabelled(self, limit: int) -> tuple[Records, Array, Array]:
         """An even draw from all of them."""
         return self._read("label IS NULL", limit)
+
+    def _release_surplus(self) -> None:
+        query = "SELECT label, class, id FROM samples WHERE label IS NOT NULL"
+        label_ids, classes, ids = np.fromiter(self._database.execute(query), np.dtype("3i8")).T
+        self._database.executemany(
+            "UPDATE samples SET label = NULL, class = NULL WHERE id = ?",
+            ids[_surplus(label_ids, classes, ids), None].tolist(),
+        )
 
     def _read(self, condition: str, limit: int) -> tuple[Records, Array, Array]:
         cursor = self._database.execute(

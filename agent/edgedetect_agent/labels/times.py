@@ -14,6 +14,7 @@ _EXAMPLE = "Write it as 2026-03-31 14:05:00, with a zone such as +01:00 unless i
 # A spreadsheet counts days from here; these bounds are the years 1980 and 2100.
 _SPREADSHEET_START, _SPREADSHEET_DAYS = datetime(1899, 12, 30), (29_221, 73_051)
 _LEAST_UNIX_SECONDS, _MOST_UNIX_SECONDS = 1e8, 2**33
+_COMPACT_DATE = re.compile(r"(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})?")
 _NUMERIC_DATE = re.compile(r"(?<![\d:./-])(\d{1,2})([./-])(\d{1,2})\2(\d{4}|\d{2})(?!\d)")
 
 
@@ -30,7 +31,7 @@ def day_comes_first(texts: Iterable[str]) -> bool | None:
 
 def parse_time(text: str, *, as_end: bool = False, day_first: bool | None = None) -> int:
     """An end that names only a day or a minute lasts through it. Raises ValueError."""
-    if re.fullmatch(r"\d{4}[01]\d[0-3]\d", text) is None:
+    if not _COMPACT_DATE.fullmatch(text):
         with suppress(ValueError):
             return from_number(float(text))
     if match := _NUMERIC_DATE.search(text):
@@ -44,16 +45,23 @@ def parse_time(text: str, *, as_end: bool = False, day_first: bool | None = None
     try:
         if re.match(r"\d{4}-\d\d-\d\d.\d\d:\d\d:\d\d", text):
             with suppress(ValueError):  # fifty times as fast, which a long log needs
-                return round(datetime.fromisoformat(text).timestamp() * SECOND)
+                return _microseconds(datetime.fromisoformat(text))
         first, last = (
             parser.parse(plain, default=default, dayfirst=bool(match and day_first), tzinfos=_zone)
             for default in defaults
         )
         if first.date() == last.date():
-            return round((last if as_end else first).timestamp() * SECOND)
+            return _microseconds(last if as_end else first)
     except (ValueError, OverflowError, ArithmeticError):
         pass
     raise ValueError(f"{text[:40]!r} is not a date and time. {_EXAMPLE}")
+
+
+def parse_typed_time(text: str, *, as_end: bool = False) -> int:
+    """Typed by hand, 0900 or 2027 is an hour or a year, never a second of 1970."""
+    if re.fullmatch(r"\d{1,7}(\.\d*)?", text.strip()):
+        raise ValueError(f"{text!r} is not a date and time. {_EXAMPLE}")
+    return parse_time(text, as_end=as_end)
 
 
 def from_number(value: float) -> int:
@@ -79,13 +87,20 @@ def parse_span(text: str) -> int:
 def parse_period(start: str | None, end: str | None, last: str | None) -> tuple[int, int]:
     """From a start or a length, up to an end or now, and never into the future."""
     now = time.time_ns() // 1000
-    until = min(parse_time(end, as_end=True), now) if end else now
+    until = min(parse_typed_time(end, as_end=True), now) if end else now
     if bool(start) == bool(last):
         raise ValueError("Give either --from or --last")
-    since = parse_time(start) if start else until - parse_span(last or "")
+    since = parse_typed_time(start) if start else until - parse_span(last or "")
     if since > until:
         raise ValueError("The period must start before it ends, and before now")
     return max(since, 0), until
+
+
+def _microseconds(moment: datetime) -> int:
+    """Dates such as 9999-12-31 stand for "no limit", and would overflow in another zone."""
+    if not 1900 <= moment.year <= 2241:
+        return 0 if moment.year < 1900 else _MOST_UNIX_SECONDS * SECOND
+    return round(moment.timestamp() * SECOND)
 
 
 def _zone(name: str | None, offset: int | None) -> tzinfo | None:

@@ -65,9 +65,9 @@ class Scores:
 
 
 def score(model: Model, data: Dataset) -> Scores:
-    if model.columns != data.columns:
+    if (model.columns, model.classes) != (data.columns, CLASSES):
         raise UserError(
-            f"The model reads other columns of {model.feature_set!r} than this release makes. "
+            f"The model has other columns or classes than {model.feature_set!r} has here. "
             "Train it again."
         )
-    return Scores.of(data.labels, model.predict(data.rows), model.classes)
+    return Scores.of(data.labels, model.predict(data.rows))

@@ -1,0 +1,140 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edgedetect_agent import context, decay
+from edgedetect_agent.arrays import SECOND, join
+from edgedetect_agent.features import COLUMNS, Featurizer
+from edgedetect_agent.flows.table import FlowTable
+from edgedetect_agent.roles import Outcomes
+from edgedetect_lab import traffic
+from edgedetect_lab.starter.observe import decoded, observe
+from edgedetect_lab.traffic.catalogue import new_scene
+from edgedetect_lab.traffic.exchanges import Close, Turn, converse, ends, probe, send
+from edgedetect_lab.traffic.packets import ACK, SYN
+
+# Each event is a key, the microseconds since the event before, and an amount.
+EVENTS = st.lists(
+    st.tuples(st.integers(0, 3), st.integers(0, 30 * SECOND), st.integers(0, 9)), min_size=1
+)
+
+
+def batches(events, size):
+    keys, steps, amounts = np.array(events).T
+    columns = keys.astype(np.uint64), steps.cumsum(), amounts.astype(np.float32)[:, None]
+    return [[column[at : at + size] for column in columns] for at in range(0, len(events), size)]
+
+
+@given(EVENTS, st.integers(1, 20))
+def test_fading_sums_match_a_plain_loop(events, size):
+    sums = decay.FadingSums([10], capacity=8)
+    got = np.concatenate([sums.add(*batch) for batch in batches(events, size)])[:, 0]
+    clock, past, expected = 0, [], []
+    for key, step, amount in events:
+        clock += step / SECOND
+        past.append((key, clock, amount))
+        expected.append(sum(a * math.exp((t - clock) / 10) for k, t, a in past if k == key))
+    assert got == pytest.approx(expected)
+
+
+@given(EVENTS, st.integers(1, 20))
+def test_last_seen_matches_a_plain_loop(events, size):
+    seen = decay.LastSeen(capacity=8, values=1)
+    got = np.vstack([np.column_stack(seen.exchange(*batch)) for batch in batches(events, size)])
+    clock, last, expected = 0, {}, []
+    for key, step, amount in events:
+        clock += step
+        then, before = last.get(key, (None, 0))
+        expected.append((decay.NEVER if then is None else (clock - then) / SECOND, before))
+        last[key] = clock, amount
+    assert got == pytest.approx(np.array(expected))
+
+
+def last_row(capture):
+    return dict(zip(COLUMNS, observe(decoded(capture)).rows[-1], strict=True))
+
+
+def scene_and_hosts(ipv6=False):
+    scene = new_scene("test", 0, ipv6)
+    scene.rtt = 0.001
+    return scene, scene.local(), scene.local()
+
+
+@pytest.mark.parametrize("ipv6", [False, True])
+def test_ports_count_once_however_often_they_are_tried(ipv6):
+    scene, client, server = scene_and_hosts(ipv6)
+    flows = ends(scene, 120, client, server, np.arange(1, 41))
+    probe(scene, flows, np.arange(120) * 1e-4, refused=True)
+    row = last_row(scene.traffic().starting_at(1))
+    assert row["pair_flows_20s"] == pytest.approx(119, abs=0.5)
+    assert row["pair_ports_20s"] == pytest.approx(40, abs=0.5)
+    assert row["pair_failed_ports_900s"] == pytest.approx(40, abs=0.5)
+    assert row["sweep_hosts_20s"] == pytest.approx(1, abs=0.1)
+    assert row["refused"] == row["same_network"] == 1
+
+
+def test_hosts_that_are_checked_every_minute_are_no_sweep_when_they_fall_silent():
+    scene, client, _ = scene_and_hosts()
+    time = np.repeat(np.arange(10) * 60.0, 50) + np.tile(np.arange(50) * 0.001, 10)
+    probe(scene, ends(scene, 500, client, scene.local(50), 22), time, answered=time < 300)
+    row = last_row(scene.traffic().starting_at(1))
+    assert row["sweep_hosts_20s"] > 45
+    assert row["sweep_failed_hosts_900s"] < 1
+
+
+@pytest.mark.parametrize("missed", [0, 1, 3, 4])
+def test_the_client_is_known_when_the_first_packets_were_missed(missed):
+    scene, client, server = scene_and_hosts()
+    script = [Turn(0, 20), Turn(10, 30)]
+    converse(scene, ends(scene, 1, client, server, 21), np.ones(1), script, Close.CLIENT)
+    (flow,) = observe(decoded(scene.traffic().keeping(slice(missed, None)))).snapshots
+    assert (flow["dest_port"], flow["fwd_bytes"]) == (21, 10)
+
+
+def test_a_handshake_shows_from_the_clients_side_alone():
+    scene, client, server = scene_and_hosts()
+    converse(scene, ends(scene, 1, client, server, 80), np.ones(1), [Turn(100, 100)])
+    whole = scene.traffic()
+    one_side = whole.keeping(whole.packets["src"] == client)
+    assert not Outcomes(observe(decoded(one_side)).snapshots).failed.any()
+    assert Outcomes(observe(decoded(one_side.keeping(slice(1)))).snapshots).failed.all()
+
+
+def test_an_answer_that_nobody_asked_for_counts_against_its_sender():
+    scene, victim, reflector = scene_and_hosts()
+    flows = ends(scene, 1, reflector, victim, 40_000, sport=80)
+    probe(scene, flows, np.ones(1), refused=True, flags=SYN | ACK)
+    snapshots = observe(decoded(scene.traffic())).snapshots
+    assert list(snapshots["src_port"]) == [80]
+    assert Outcomes(snapshots).unsolicited.all()
+
+
+def test_forged_sources_do_not_flush_what_is_known_of_a_real_one():
+    scene, client, server = scene_and_hosts()
+    forged = 3 * context.MAX_CONTACTS
+    send(scene, ends(scene, forged, scene.anywhere(forged), server, 80), np.linspace(2, 3, forged))
+    tries = ends(scene, 200, client, server, np.arange(1, 101))
+    send(scene, tries, np.append(np.linspace(1, 1.1, 100), np.linspace(3.1, 3.2, 100)))
+    assert last_row(scene.traffic())["pair_failed_ports_900s"] == pytest.approx(100, abs=2)
+
+
+@pytest.mark.parametrize("size", [97, 5_000])
+def test_rows_do_not_depend_on_batch_size_even_when_tables_overflow(size, monkeypatch):
+    monkeypatch.setattr(context, "MAX_KEYS", 64)
+    monkeypatch.setattr(context, "MAX_CONTACTS", 256)
+    names = "syn-scan", "spoofed-syn-flood", "ssh-guessing", "bot-spreading", "peer-to-peer"
+    table = FlowTable()
+    snapshots = join([*table.add(decoded(traffic.compose(names, 1, 120_000))), *table.flush()])
+    assert len(snapshots) > 2 * decay.STRIDE
+
+    def rows(step):
+        featurizer = Featurizer()
+        pieces = (snapshots[at : at + step] for at in range(0, len(snapshots), step))
+        return np.concatenate([rows for piece in pieces for _, rows in featurizer.rows(piece)])
+
+    whole = rows(len(snapshots))
+    assert np.isfinite(whole).all()
+    np.testing.assert_allclose(rows(size), whole, rtol=1e-5, atol=1e-6)
