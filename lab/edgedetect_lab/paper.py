@@ -12,6 +12,7 @@ from edgedetect_shared.encoder import Encoder
 from edgedetect_shared.errors import UserError
 
 with needing_extra("lab"):
+    from imblearn.under_sampling import RandomUnderSampler
     from scipy.stats import ks_2samp
     from sklearn.decomposition import IncrementalPCA
     from sklearn.ensemble import RandomForestClassifier
@@ -55,20 +56,20 @@ def smote(data: Dataset, encoder: Encoder, seed: int, rows_a_class: int = ROWS_A
     """`rows_a_class` of each class: a sample of a large one, a small one filled up with blends."""
     random = np.random.default_rng(seed)
     classes = np.unique(data.labels)
-    samples = [_sample(data.labels == label, rows_a_class, random) for label in classes]
-    medians = _medians(data.rows[_sample(np.ones(len(data), bool), MAX_FITTED_ROWS, random)])
+    sample = data.take(_at_most(rows_a_class, data.labels, seed))
+    medians = _medians(data.rows[random.permutation(len(data))[:MAX_FITTED_ROWS]])
     parts = []
-    for sample in samples:
-        rows = _imputed(data.rows[sample], medians)
+    for label in classes:
+        rows = _imputed(sample.rows[sample.labels == label], medians)
         parts += [rows, _blends(rows, encoder.encode(rows), rows_a_class - len(rows), random)]
     return replace(data, rows=np.concatenate(parts), labels=classes.repeat(rows_a_class))
 
 
 def undersample(data: Dataset, seed: int, rows_a_side: int = ROWS_A_SIDE) -> Dataset:
     """As many benign rows as attack rows, for the binary task."""
-    random, benign = np.random.default_rng(seed), data.labels == BENIGN
+    benign = data.labels == BENIGN
     count = min(rows_a_side, int(benign.sum()), int((~benign).sum()))
-    return data.take(np.concatenate([_sample(side, count, random) for side in (benign, ~benign)]))
+    return data.take(_at_most(count, benign, seed))
 
 
 def columns_that_differ(sample: Dataset, whole: Dataset, level: float = 0.05) -> list[str]:
@@ -78,7 +79,7 @@ def columns_that_differ(sample: Dataset, whole: Dataset, level: float = 0.05) ->
 
 
 def _blends(rows: Floats, inputs: Floats, count: int, random: np.random.Generator) -> Floats:
-    """Points between rows and their neighbours.
+    """Points between rows and their neighbours. imbalanced-learn's SMOTE draws the way uniformly.
 
     The way towards the neighbour is Beta(1, s)-distributed, where s is how much sparser the row's
     surroundings are than is typical: so a blend stays near a lonely row, and spreads in a crowd.
@@ -95,8 +96,15 @@ def _blends(rows: Floats, inputs: Floats, count: int, random: np.random.Generato
     return blends
 
 
-def _sample(among: Integers | np.ndarray, count: int, random: np.random.Generator) -> Integers:
-    return random.permutation(np.flatnonzero(among))[:count]
+def _at_most(count: int, labels: np.ndarray, seed: int) -> Integers:
+    """The indices of so many rows of each label, or of all that it has."""
+    classes, sizes = np.unique(labels, return_counts=True)
+    if len(classes) < 2:
+        raise UserError("All the rows are of one class. Add benign rows and attack rows.")
+    wanted = dict(zip(classes, sizes.clip(max=count), strict=True))
+    sampler = RandomUnderSampler(sampling_strategy=wanted, random_state=seed)
+    chosen: Integers = sampler.fit_resample(np.arange(len(labels))[:, None], labels)[0].ravel()
+    return chosen
 
 
 def _medians(rows: Floats) -> Floats:
