@@ -16,6 +16,7 @@ from edgedetect_agent.incidents.rules import Rule
 from edgedetect_agent.labels.names import parse_category, parse_network
 from edgedetect_agent.labels.times import parse_typed_time
 from edgedetect_shared.config import load_config
+from edgedetect_shared.listening import ListenConfig
 
 SYSTEM_CONFIG = Path("/etc/edgedetect/agent.yaml")
 SYSTEM_STATE_DIR = Path("/var/lib/edgedetect-agent")
@@ -73,6 +74,10 @@ class EveConfig(msgspec.Struct, frozen=True, kw_only=True):
     keep: Annotated[int, Meta(ge=1, le=100)] = 4
 
 
+class MetricsConfig(ListenConfig, frozen=True, kw_only=True):
+    listen: str = "127.0.0.1:9781"
+
+
 def default_state_dir() -> Path:
     if given := os.environ.get("STATE_DIRECTORY"):
         return Path(given.split(":")[0])
@@ -89,6 +94,7 @@ class AgentConfig(msgspec.Struct, frozen=True, kw_only=True):
     allow: Annotated[tuple[Allow, ...], Meta(max_length=MAX_ALLOW_ENTRIES)] = ()
     eve: EveConfig = EveConfig()
     hook: HookConfig | None = None
+    metrics: MetricsConfig = MetricsConfig()
     fleet: FleetConfig | None = None
 
     def __post_init__(self) -> None:

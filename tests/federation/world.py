@@ -40,7 +40,7 @@ class ToySite:
     def labels_revision(self):
         return self.revision
 
-    def label(self, incident, verdict):
+    def label(self, incident, verdict, author):
         self.verdicts.append((incident, verdict))
 
     def incidents_after(self, cursor, limit):

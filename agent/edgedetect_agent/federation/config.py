@@ -15,6 +15,7 @@ class FleetConfig(msgspec.Struct, frozen=True, kw_only=True):
     broker: str | None = None
     share: Path | None = None
     share_addresses: bool = False
+    page_labels: bool = False
     shard: Path | None = None
     heartbeat_seconds: Annotated[float, msgspec.Meta(ge=0.1, le=60)] = 30
     daily_bytes: Annotated[int, msgspec.Meta(ge=1)] | None = None

@@ -59,8 +59,8 @@ class Host:
     def labels_revision(self) -> int:
         return 0
 
-    def label(self, incident: int, verdict: str) -> None:
-        log.warning("The operator's label is ignored: this node keeps no incidents.")
+    def label(self, incident: int, verdict: str, author: str) -> None:
+        log.warning("The %s's label is ignored: this node keeps no incidents.", author)
 
     def incidents_after(self, cursor: int, limit: int) -> list[tuple[int, int, bytes]]:
         return []
@@ -98,11 +98,11 @@ class SiteHost(Host):
     def labels_revision(self) -> int:
         return self._site.labels_revision()
 
-    def label(self, incident: int, verdict: str) -> None:
+    def label(self, incident: int, verdict: str, author: str) -> None:
         try:
-            self._site.label_incident(incident, verdict)
+            self._site.label_incident(incident, verdict, author)
         except UserError as error:
-            log.warning("The operator's label is ignored: %s", error)
+            log.warning("The %s's label is ignored: %s", author, error)
 
     def incidents_after(self, cursor: int, limit: int) -> list[tuple[int, int, bytes]]:
         return [

@@ -15,7 +15,7 @@ from edgedetect_shared.protocol import messages
 from edgedetect_shared.protocol.effects import Outlet
 from edgedetect_shared.protocol.envelope import Identity, RejectedError, Signed
 from edgedetect_shared.protocol.ledger import Ledger
-from edgedetect_shared.protocol.roster import AGGREGATOR, Roster
+from edgedetect_shared.protocol.roster import AGGREGATOR, OPERATOR, Roster
 
 SNAPSHOT_PAUSE_SECONDS = 5.0
 # While training runs, the next round opens well within this time.
@@ -43,6 +43,10 @@ class Member:
         self.dropped: Counter[str] = Counter()
         self._rests_from = clock()
         self._last_order = int.from_bytes(saved.get("last order", b""))
+        # Only the node's own config turns this on. Its counter is apart from the operator's, which
+        # the aggregator could otherwise run up to shut the operator out.
+        self.takes_page_labels = False
+        self._last_page_label = int.from_bytes(saved.get("last page label", b""))
         self._session, self._sequence = secrets.token_hex(8), 0
         self._snapshot_due = clock()
         self.holder.retire()
@@ -71,6 +75,7 @@ class Member:
             checkpoint=self.ledger.head.digest if self.ledger.head else b"",
             labels_revision=self._local.labels_revision(),
             last_order=self._last_order,
+            last_page_label=self._last_page_label if self.takes_page_labels else None,
             cannot_send=self.sender.problem,
             cannot_hold=self.holder.problem,
             status=status,
@@ -87,6 +92,8 @@ class Member:
                 self.heartbeat()
             case messages.Labels():
                 self._on_labels(body)
+            case messages.PageLabels():
+                self._on_page_labels(body)
             case messages.Snapshot():
                 if self.ledger.take_snapshot(body):
                     self._rests_from = self._clock() + NEXT_ROUND_SECONDS
@@ -138,14 +145,31 @@ class Member:
             self.heartbeat()
 
     def _on_labels(self, labels: messages.Labels) -> None:
+        self._last_order = self._label(labels, OPERATOR, self._last_order, "last order")
+        self.heartbeat()
+
+    def _on_page_labels(self, labels: messages.PageLabels) -> None:
+        if not self.takes_page_labels:
+            raise RejectedError("labels from the page, which this node does not take")
+        last = self._last_page_label
+        self._last_page_label = self._label(labels, "fleet page", last, "last page label")
+        # The verdict comes back before the acknowledgement, so the page always shows one of them.
+        self.outbox.hurry()
+        self.outbox.flush()
+        self.heartbeat()
+
+    def _label(
+        self, labels: messages.Labels | messages.PageLabels, author: str, last: int, saved_as: str
+    ) -> int:
+        """Returns the counter of the last label taken."""
         if labels.node != self.outlet.identity.name:
             raise RejectedError("labels for another node")
         for label in labels.labels:
-            if label.counter > self._last_order and label.instance == self.outbox.instance:
-                self._local.label(label.incident, label.verdict)
-                self._last_order = label.counter
-                self.outlet.save("last order", label.counter.to_bytes(8))
-        self.heartbeat()
+            if label.counter > last and label.instance == self.outbox.instance:
+                self._local.label(label.incident, label.verdict, author)
+                last = label.counter
+                self.outlet.save(saved_as, last.to_bytes(8))
+        return last
 
     def _share_state(self) -> None:
         if self._clock() >= self._snapshot_due:

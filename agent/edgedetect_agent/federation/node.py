@@ -55,6 +55,7 @@ class Node:
         saved, meter = self._store.load(), Meter(self._totals, self._memory)
         roster, _ = bundle.signed_roster()
         self._member = Member(bundle.identity, roster, saved, host, time.monotonic, meter)
+        self._member.takes_page_labels = config.fleet.page_labels
         self._adoption = msgspec.msgpack.decode(saved.get("adoption", b"\x80"), type=_Adoption)
         self._allowance = Allowance(config.fleet, saved.get("allowance"))
         host.excuse = self._allowance.excuse

@@ -154,7 +154,10 @@ class Behind(Message, frozen=True):
 
 
 class Heartbeat(Message, frozen=True, omit_defaults=True):
-    """`instance` names a node's stored state, and `session` one run of its worker."""
+    """`instance` names a node's stored state, and `session` one run of its worker.
+
+    `last_page_label` is None on a node that takes no labels from the fleet page.
+    """
 
     instance: Token
     session: Token
@@ -164,6 +167,7 @@ class Heartbeat(Message, frozen=True, omit_defaults=True):
     checkpoint: bytes
     labels_revision: Count = 0
     last_order: Count = 0
+    last_page_label: Count | None = None
     cannot_send: Text = ""
     cannot_hold: Text = ""
     status: Facts | None = None
@@ -205,6 +209,13 @@ class Labels(Message, frozen=True):
     labels: Annotated[tuple[Label, ...], Meta(max_length=MAX_LABELS)]
 
 
+class PageLabels(Message, frozen=True):
+    """Given on the fleet page, so signed by the aggregator. Most nodes refuse them."""
+
+    node: Name
+    labels: Annotated[tuple[Label, ...], Meta(max_length=MAX_LABELS)]
+
+
 class Wake(Message, frozen=True):
     counter: Count
     rounds: Annotated[int, Meta(ge=0, le=MAX_WAKE_ROUNDS)] | None
@@ -228,6 +239,6 @@ class Reply(Message, frozen=True):
 FromOperator = Roster | Snapshot | Labels | Wake | Query
 FromAggregator = (
     Open | Receipt | Selection | Batch | Challenge | Combine | Result | Snapshot | Behind | Stored
-) | Reply
+) | (PageLabels | Reply)
 FromNode = Submission | Ready | Fetch | Partial | Vouch | Snapshot | Heartbeat | Incidents
 Body = Message | Roster

@@ -1,0 +1,107 @@
+"""HTTP beside a daemon's real work, which neither a taken port nor a client can hold up."""
+
+import logging
+import socket
+import threading
+import time
+from ipaddress import ip_address
+from typing import NamedTuple, Self
+from urllib.parse import urlsplit
+from wsgiref.types import WSGIApplication
+
+import msgspec
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 10
+# A browser opens six. Past this, clients wait in the kernel's queue until an idle one is closed.
+MAX_CONNECTIONS = 64
+IDLE_SECONDS = 20
+# Room for the cookies of other programs on the same host, and for any of our forms.
+MAX_HEADER_BYTES, MAX_BODY_BYTES = 32 << 10, 8 << 10
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        try:
+            url = urlsplit(f"//{text}")
+            host = "127.0.0.1" if url.hostname == "localhost" else url.hostname
+            if url.port is not None and url.netloc == text and url.username is None:
+                return cls(str(ip_address(host or "")), url.port)
+        except ValueError:
+            pass
+        raise ValueError(
+            f"'{text}' is no address to listen on: write 127.0.0.1:PORT for this host alone, "
+            "0.0.0.0:PORT for every network, or another of its addresses and a port"
+        )
+
+    @property
+    def is_loopback(self) -> bool:
+        return ip_address(self.host).is_loopback
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+class ListenConfig(msgspec.Struct, frozen=True, kw_only=True):
+    """Each use gives `listen` its own default."""
+
+    enabled: bool = True
+    listen: str = ""
+
+    def __post_init__(self) -> None:
+        Address.parse(self.listen)
+
+    @property
+    def address(self) -> Address:
+        return Address.parse(self.listen)
+
+
+def serve(app: WSGIApplication, address: Address, what: str, threads: int = 1) -> None:
+    """In the background, from when the address is free until the process ends."""
+    from waitress.server import create_server
+
+    # It warns whenever one request waits for another.
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)
+
+    def run() -> None:
+        listener = _bind(address, what)
+        server = create_server(
+            app,
+            sockets=[listener],
+            threads=threads,
+            ident="edgedetect",
+            connection_limit=MAX_CONNECTIONS,
+            channel_timeout=IDLE_SECONDS,
+            cleanup_interval=IDLE_SECONDS // 2,
+            asyncore_loop_timeout=IDLE_SECONDS // 2,
+            asyncore_use_poll=True,
+            max_request_header_size=MAX_HEADER_BYTES,
+            max_request_body_size=MAX_BODY_BYTES,
+            # Never believed, but the page takes them as a sign that a visitor is not local.
+            clear_untrusted_proxy_headers=False,
+        )
+        log.info("Serving %s at http://%s/", what, Address(*listener.getsockname()[:2]))
+        server.run()
+
+    threading.Thread(target=run, name=what, daemon=True).start()
+
+
+def _bind(address: Address, what: str) -> socket.socket:
+    family, told = socket.AF_INET6 if ":" in address.host else socket.AF_INET, False
+    while True:
+        try:
+            return socket.create_server(address, family=family)
+        except OSError as error:
+            if not told:
+                reason = str(error.strerror).partition(" (while")[0]
+                log.warning(
+                    f"Cannot serve {what} at {address}: {reason}. All else goes on, and this is "
+                    "tried again. Free that address, or change `listen` in the config."
+                )
+            told = True
+        time.sleep(RETRY_SECONDS)
