@@ -5,6 +5,7 @@ which is how the simulator runs them.
 """
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,6 +30,7 @@ def local_step(
     seed: int,
     *,
     row_weights: Rows | None = None,
+    compressing: Callable[[], AbstractContextManager[object]] = nullcontext,
 ) -> tuple[Votes, ClientState]:
     """Train, and return the values to send and the state to adopt if they are counted.
 
@@ -53,7 +55,8 @@ def local_step(
     missed = max(state.step - client.step, 0)
     own_drift = client.drift * (1 - settings.drift_decay) ** missed
     update = local_update(gradient, state, own_drift, settings)
-    votes, residual = compress(update, client.residual, state, settings)
+    with compressing():
+        votes, residual = compress(update, client.residual, state, settings)
     drift = next_own_drift(own_drift, votes, state, settings)
     return votes, ClientState(frozen(residual), frozen(drift), state.step + 1)
 
