@@ -24,7 +24,7 @@ def command(captures: tuple[Path, ...], output: Path, columns: str) -> None:
     A capture is pcap or pcapng, gzipped or not; - is standard input.
     """
     if columns == "cic2017":
-        from edgedetect_lab.cicmeter.files import write_cic_flows
+        from edgedetect_agent.cic.files import write_cic_flows
 
         write_cic_flows(captures, output)
     else:

@@ -8,10 +8,10 @@ from scapy.layers.inet6 import IPv6
 from scapy.layers.l2 import Ether
 from scapy.utils import wrpcap
 
+from edgedetect_agent.cic import cutting
+from edgedetect_agent.cic.files import cic_rows
+from edgedetect_agent.cic.names import COLUMNS, SPELLINGS
 from edgedetect_lab import traffic
-from edgedetect_lab.cicmeter import cutting
-from edgedetect_lab.cicmeter.files import cic_rows
-from edgedetect_lab.data.cic_columns import COLUMNS, SPELLINGS
 from edgedetect_shared.tables import open_table
 
 LINK = Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02")

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
+from edgedetect_agent.cic.names import COLUMNS, SPELLINGS
 from edgedetect_lab.data import load
 from edgedetect_lab.data.cic import class_of
-from edgedetect_lab.data.cic_columns import COLUMNS, SPELLINGS
 from edgedetect_lab.data.load import load_dataset
 from edgedetect_lab.data.scores import Scores
 from edgedetect_lab.data.splits import split_rows

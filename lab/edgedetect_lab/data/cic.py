@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edgedetect_lab.data.cic_columns import CIC2017, CIC_CORRECTED, COLUMNS, SPELLINGS
+from edgedetect_agent.cic.names import CIC2017, CIC_CORRECTED, COLUMNS, SPELLINGS
 from edgedetect_lab.data.dataset import Dataset
 from edgedetect_shared import classes
 from edgedetect_shared.arrays import Floats

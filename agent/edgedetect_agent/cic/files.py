@@ -8,11 +8,11 @@ import numpy as np
 
 from edgedetect_agent import addresses
 from edgedetect_agent.arrays import Array, Records
+from edgedetect_agent.cic.columns import cic_columns
+from edgedetect_agent.cic.cutting import CicDecoder, Cutter
+from edgedetect_agent.cic.names import COLUMNS
 from edgedetect_agent.labels.label import SIGHTING
 from edgedetect_agent.offline import check_link_type, open_flow_file
-from edgedetect_lab.cicmeter.columns import cic_columns
-from edgedetect_lab.cicmeter.cutting import CicDecoder, Cutter
-from edgedetect_lab.data.cic_columns import COLUMNS
 
 # The published files hold one column twice.
 _AT = COLUMNS.index("Fwd Avg Bytes/Bulk")

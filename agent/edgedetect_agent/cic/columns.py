@@ -6,8 +6,8 @@ import numpy as np
 
 from edgedetect_agent.arrays import SECOND, Array, Mask, Records
 from edgedetect_agent.capture.packets import ACK, FIN, PSH, RST, SYN, URG
+from edgedetect_agent.cic.names import COLUMNS
 from edgedetect_agent.keyed import Runs, changes
-from edgedetect_lab.data.cic_columns import COLUMNS
 
 IDLE_GAP = 5 * SECOND
 _ECE, _CWR = 0x40, 0x80
