@@ -12,13 +12,13 @@ from edgedetect_agent.addresses import Network
 from edgedetect_agent.baseline import PRIVATE_NETWORKS, Baseline
 from edgedetect_agent.capture.decoder import Decoder
 from edgedetect_agent.capture.files import STANDARD_INPUT, check_readable
-from edgedetect_agent.detector import Detector
 from edgedetect_agent.flows.export import FlowWriter
 from edgedetect_agent.flows.table import FlowTable
 from edgedetect_agent.incidents.incident import Incident
 from edgedetect_agent.incidents.reasons import counted
 from edgedetect_agent.incidents.rules import Rule
 from edgedetect_agent.incidents.tracker import Tracker
+from edgedetect_agent.pipelines import pipeline_for
 from edgedetect_shared.durable import replacing
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.model import Model
@@ -33,8 +33,10 @@ def scan_captures(
     local: Sequence[Network] = PRIVATE_NETWORKS,
 ) -> Iterator[tuple[Path, Incident]]:
     check_readable(paths)
+    decoder_type, detector_type = pipeline_for(model)
     for path in paths:
-        decoder, detector = Decoder(), Detector(model, Tracker(rules), baseline=Baseline(local))
+        decoder = decoder_type()
+        detector = detector_type(model, Tracker(rules), baseline=Baseline(local))
         incidents = detector.scan(decoder.read(path))
         _account(path, decoder, detector.table, counted(len(incidents), "incident"))
         yield from ((path, incident) for incident in incidents)

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from edgedetect_agent.arrays import Array
+from edgedetect_agent.cic import names as cic
 from edgedetect_agent.features import COLUMNS, FEATURE_SET
 from edgedetect_shared.classes import CLASSES
 from edgedetect_shared.errors import UserError
@@ -14,15 +15,17 @@ FOLDER = Path(__file__).with_name("shipped")
 MODEL_PATH = FOLDER / "starter.model"
 REHEARSAL_PATH = FOLDER / "rehearsal.npz"
 CHECK_PATH = FOLDER / "check.npz"
+# The feature sets that can be measured from packets.
+_COLUMNS = {FEATURE_SET: COLUMNS, cic.CIC2017: cic.COLUMNS}
 
 
 def load_detector_model(path: Path | None = None) -> Model:
     """The given model, which must be one for captures, or else the starter model."""
-    model = load_model(path or MODEL_PATH, FEATURE_SET)
-    if model.columns != COLUMNS or model.classes != CLASSES:
+    model = load_model(path or MODEL_PATH, FEATURE_SET, cic.CIC2017)
+    if model.columns != _COLUMNS[model.feature_set] or model.classes != CLASSES:
         raise UserError(
             f"{path or MODEL_PATH} has other columns or classes than the feature set "
-            f"{FEATURE_SET!r}. Train it again with this release."
+            f"{model.feature_set!r}. Train it again with this release."
         )
     return model
 

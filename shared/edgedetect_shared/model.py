@@ -190,8 +190,8 @@ class Model:
             ) from error
 
 
-def load_model(path: Path, feature_set: str | None = None) -> Model:
-    """Read a model file, and refuse it unless it is for `feature_set`, if that is given."""
+def load_model(path: Path, *feature_sets: str) -> Model:
+    """Read a model file, and refuse it unless it is for one of any `feature_sets` given."""
     remedy = "Name a file written by `edgedetect train` or `edgedetect simulate -o`."
     try:
         with path.open("rb") as file:
@@ -202,9 +202,10 @@ def load_model(path: Path, feature_set: str | None = None) -> Model:
         raise UserError(f"{path} {error}. Upgrade EdgeDetect.") from error
     except FormatError as error:
         raise UserError(f"{path} {error}. {remedy}") from error
-    if feature_set is not None and model.feature_set != feature_set:
+    if feature_sets and model.feature_set not in feature_sets:
         raise UserError(
             f"{path} is a model of the feature set {model.feature_set!r}, but this data has the "
-            f"feature set {feature_set!r}. Use a model trained on that kind of data."
+            f"feature set {' or '.join(map(repr, feature_sets))}. Use a model trained on that kind "
+            "of data."
         )
     return model

@@ -9,9 +9,14 @@ from scapy.layers.l2 import Ether
 from scapy.utils import wrpcap
 
 from edgedetect_agent.cic import cutting
+from edgedetect_agent.cic.cutting import CicDecoder
+from edgedetect_agent.cic.detector import CicDetector
 from edgedetect_agent.cic.files import cic_rows
-from edgedetect_agent.cic.names import COLUMNS, SPELLINGS
+from edgedetect_agent.cic.names import CIC2017, COLUMNS, SPELLINGS
 from edgedetect_lab import traffic
+from edgedetect_lab.central import train_centrally
+from edgedetect_lab.data.load import load_dataset
+from edgedetect_shared.model import load_model
 from edgedetect_shared.tables import open_table
 
 LINK = Ether(src="02:00:00:00:00:01", dst="02:00:00:00:00:02")
@@ -83,7 +88,7 @@ def test_rows_do_not_depend_on_when_flows_are_let_go(tmp_path, monkeypatch, capl
     at_once = rows()
     monkeypatch.setattr(cutting, "_LEAST_PACKETS_A_PASS", 1)
     assert rows() == at_once
-    monkeypatch.setattr(cutting, "MAX_HELD_PACKETS", 100)
+    monkeypatch.setattr("edgedetect_agent.cic.files.Cutter", lambda: cutting.Cutter(100))
     with caplog.at_level("INFO"):
         assert rows() != at_once
     assert "ended early in a full table" in caplog.text
@@ -125,3 +130,42 @@ def test_a_model_of_the_published_columns_scores_a_capture(cli, files, tmp_path)
     )
     assert scores["rows"] == sum(len(rows) for _, rows in cic_rows(tmp_path / "a.pcap"))
     assert set(scores["recall"]) == {"Benign", "BruteForce"}
+
+
+@pytest.fixture(scope="module")
+def guessing(tmp_path_factory):
+    """A model of the CIC columns that has learned the password guessing in a capture."""
+    folder = tmp_path_factory.mktemp("guessing")
+    capture, path = traffic.compose(["ssh-guessing", "browsing"], 1, 0), folder / "a.pcap"
+    traffic.write_pcap(path, capture)
+    (folder / "a.csv").write_text(traffic.label_file(capture))
+    rows = load_dataset([path], feature_set=CIC2017, label_files=[folder / "a.csv"])
+    train_centrally(rows, epochs=3).save(folder / "model")
+    return folder / "model", path, capture.attacks[0].attacker
+
+
+def test_scan_raises_incidents_with_such_a_model(cli, guessing):
+    model, capture, attacker = guessing
+    lines = cli("scan", capture, "--model", model, "--json").stdout.splitlines()
+    found = {(event["alert"]["category"], event["src_ip"]) for event in map(json.loads, lines)}
+    assert found == {("BruteForce", attacker)}
+
+
+@pytest.mark.parametrize("batch", [37, 1000])
+def test_timers_give_the_same_incidents_as_a_whole_file(guessing, batch):
+    model, capture = load_model(guessing[0]), guessing[1]
+    detector, news = CicDetector(model), []
+    for packets in CicDecoder().read(capture, batch):
+        news += detector.add(packets) + detector.advance(int(packets["clock"][-1]))
+    assert [each.category for each in news] == ["BruteForce"]
+    news += detector.advance(detector.cutter.clock + cutting.MAX_AGE + 1) + detector.tracker.flush()
+    assert news[1:] == CicDetector(model).scan(CicDecoder().read(capture))
+
+
+def test_a_live_flood_is_held_within_the_limit_and_counted(guessing, monkeypatch):
+    monkeypatch.setattr("edgedetect_agent.cic.detector.MAX_LIVE_PACKETS", 200)
+    detector = CicDetector(load_model(guessing[0]))
+    for packets in CicDecoder().read(guessing[1], 100):
+        detector.add(packets)
+        assert sum(map(len, detector.cutter._held)) < 200
+    assert detector.table.evicted

@@ -4,9 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgedetect_agent.arrays import SECOND, Array, Mask, Records
+from edgedetect_agent.addresses import IPV4_PREFIX
+from edgedetect_agent.arrays import SECOND, Array, Mask, Records, select
 from edgedetect_agent.capture.packets import ACK, FIN, PSH, RST, SYN, URG
+from edgedetect_agent.cic.cutting import MAX_AGE
 from edgedetect_agent.cic.names import COLUMNS
+from edgedetect_agent.flows.record import FLOW
 from edgedetect_agent.keyed import Runs, changes
 
 IDLE_GAP = 5 * SECOND
@@ -51,7 +54,7 @@ class _Summary(NamedTuple):
 
 
 def cic_columns(packets: Records) -> tuple[Records, Array]:
-    """Each flow's first packet and its row of COLUMNS. A flow of one packet has no row."""
+    """Each flow's FLOW record and its row of COLUMNS. A flow of one packet has no row."""
     runs = Runs(changes(packets["flow"]))
     flow, count = runs.spread(np.arange(len(runs.first))), len(runs.first)
     first, time, size = packets.take(runs.first), packets["time"], packets["size"]
@@ -105,7 +108,28 @@ def cic_columns(packets: Records) -> tuple[Records, Array]:
     columns["Down/Up Ratio"] = columns["Total Backward Packets"] // columns["Total Fwd Packets"]
     columns |= {name: columns[original] for name, original in _COPIES.items()}
     kept = runs.sizes > 1
-    return first[kept], np.array([columns[name][kept] for name in COLUMNS], dtype=float).T
+    rows = np.array([columns[name][kept] for name in COLUMNS], dtype=float).T
+    return select(_records(packets, runs, forward), kept), rows
+
+
+def _records(packets: Records, runs: Runs, forward: Mask) -> Records:
+    """As much of each as labels and incidents need. Its `clock` is when the flow ended."""
+    first, last = packets.take(runs.first), packets.take(runs.last)
+    flows = np.zeros(len(first), dtype=FLOW)
+    flows["id"], flows["proto"] = first["flow"], first["proto"]
+    flows["start_time"], flows["end_time"] = first["time"], last["time"]
+    flows["clock"] = np.where(last["flags"] & FIN, last["clock"], first["clock"] + MAX_AGE)
+    for side, end in (("src", first["source"]), ("dest", first["target"])):
+        flows[side][:, 1], flows[f"{side}_port"] = end >> 16 | IPV4_PREFIX, end & 0xFFFF
+    flows["recent_packets"] = runs.sizes
+    for name, values in (
+        ("recent_bytes", packets["size"]),
+        ("bwd_bytes", packets["size"] * ~forward),
+        ("bwd_packets", ~forward),
+    ):
+        flows[name] = np.add.reduceat(values, runs.first, dtype=np.int64)
+    flows["bwd_flags"] = np.bitwise_or.reduceat(packets["flags"] * ~forward, runs.first)
+    return flows
 
 
 def _active_and_idle(packets: Records, runs: Runs, flow: Array) -> dict[str, Array]:

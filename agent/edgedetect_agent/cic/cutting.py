@@ -12,8 +12,8 @@ from edgedetect_agent.capture.network import Datagrams
 from edgedetect_agent.capture.packets import ARP, FIN, PACKET, TCP, UDP
 
 MAX_AGE = 120 * SECOND
-# Past either limit all open flows end early. Together they take about 1 GB.
-MAX_HELD_PACKETS, MAX_CONVERSATIONS = 4_000_000, 2_000_000
+# Past so many packets, or half as many conversations, all open flows end early. About 1 GB.
+MAX_HELD_PACKETS = 4_000_000
 _LEAST_PACKETS_A_PASS = 65_536
 _WINDOW_OFFSET = 14
 
@@ -21,6 +21,7 @@ HELD = np.dtype(
     [
         ("flow", "i8"),
         ("time", "i8"),
+        ("clock", "i8"),
         ("source", "i8"),  # the flow's, as address times 65536 plus port
         ("target", "i8"),
         ("size", "i4"),
@@ -50,30 +51,52 @@ class CicDecoder(Decoder):
 class Cutter:
     """A flow ends at the first FIN after its opening packet, or at the age of two minutes."""
 
-    def __init__(self) -> None:
-        self.flows = self.not_ipv4 = self.ended_early = 0
+    def __init__(self, max_held: int = MAX_HELD_PACKETS) -> None:
+        self.flows = self.not_ipv4 = self.ended_early = self.clock = 0
+        self._max_held, self._max_conversations = max_held, max_held // 2
         # For each conversation its latest flow's number, start, source and target.
         self._open: dict[tuple[int, int, int], tuple[int, int, int, int]] = {}
+        self._held, self._waiting, self._left_over = [np.empty(0, dtype=HELD)], 0, 0
 
     def cut(self, batches: Iterable[Records]) -> Iterator[Records]:
-        """HELD records of whole flows, in order of flow and then of arrival."""
-        held, waiting, left_over = [np.empty(0, dtype=HELD)], 0, 0
+        """A whole capture, to its end."""
         for packets in batches:
-            held.append(self._assign(packets))
-            waiting += len(held[-1])
-            if waiting >= min(2 * left_over + _LEAST_PACKETS_A_PASS, MAX_HELD_PACKETS):
-                everything = join(held)
-                unfinished = np.isin(everything["flow"], self._unfinished(everything))
-                yield _by_flow(select(everything, ~unfinished))
-                held = [select(everything, unfinished)]
-                waiting = left_over = len(held[0])
-        yield _by_flow(join(held))
+            self.add(packets)
+            if self.is_crowded:
+                yield self.release()
+        yield self.flush()
 
-    def _unfinished(self, held: Records) -> list[int]:
-        """Closes those that are too old to take another packet."""
-        oldest = int(held["time"][-1]) - MAX_AGE
-        flows = [number for number, start, _, _ in self._open.values() if start >= oldest]
-        if len(held) >= MAX_HELD_PACKETS or len(self._open) >= MAX_CONVERSATIONS:
+    def add(self, packets: Records) -> None:
+        self._held.append(self._assign(packets))
+        self._waiting += len(self._held[-1])
+        self.clock = int(packets["clock"].max(initial=self.clock))
+
+    @property
+    def is_crowded(self) -> bool:
+        return self._waiting >= min(2 * self._left_over + _LEAST_PACKETS_A_PASS, self._max_held)
+
+    def release(self, clock: int = 0) -> Records:
+        """HELD records of the flows that have ended, in order of flow and then of arrival."""
+        self.clock = max(self.clock, clock)
+        everything = join(self._held)
+        unfinished = np.isin(everything["flow"], self._unfinished())
+        self._held = [select(everything, unfinished)]
+        self._waiting = self._left_over = len(self._held[0])
+        ended = select(everything, ~unfinished)
+        return ended.take(ended["flow"].argsort(kind="stable"))
+
+    def flush(self) -> Records:
+        """No packet may follow."""
+        return self.release(self.clock + MAX_AGE + 1)
+
+    def _unfinished(self) -> list[int]:
+        """Leaves out those that are too old to take another packet."""
+        oldest = self.clock - MAX_AGE
+        young = {key: flow for key, flow in self._open.items() if flow[1] >= oldest}
+        if len(self._open) >= self._max_conversations:
+            self._open = young
+        flows = [flow[0] for flow in young.values()]
+        if self._waiting >= self._max_held or len(young) >= self._max_conversations:
             self.ended_early += len(flows)
             self._open.clear()
             return []
@@ -87,14 +110,15 @@ class Cutter:
         known = (packets["proto"] == TCP) | (packets["proto"] == UDP)
         for name in ("proto", "header", "flags"):
             held[name] = packets[name] * known
-        held["time"], held["window"] = packets["time"], packets["window"]
+        for name in ("time", "clock", "window"):
+            held[name] = packets[name]
         held["size"] = packets["payload"] * known
         senders, receivers = (
             (packets[side][:, 1] & 0xFFFFFFFF).astype(np.int64) << 16
             | packets[f"{side}_port"] * known
             for side in ("src", "dest")
         )
-        columns = senders, receivers, held["proto"], held["time"], held["flags"] & FIN
+        columns = senders, receivers, held["proto"], held["clock"], held["flags"] & FIN
         places = [self._place(*each) for each in zip(*(c.tolist() for c in columns), strict=True)]
         held["flow"], _, held["source"], held["target"] = (
             np.array(places, np.int64).reshape(-1, 4).T
@@ -103,19 +127,15 @@ class Cutter:
         return held
 
     def _place(
-        self, sender: int, receiver: int, proto: int, time: int, fin: int
+        self, sender: int, receiver: int, proto: int, clock: int, fin: int
     ) -> tuple[int, int, int, int]:
         key = (sender, receiver, proto) if sender < receiver else (receiver, sender, proto)
         flow = self._open.get(key)
-        if flow is None or time - flow[1] > MAX_AGE:
+        if flow is None or clock - flow[1] > MAX_AGE:
             # After a time-out the new flow keeps the old one's ends.
             source, target = (sender, receiver) if flow is None else flow[2:]
             self.flows += 1
-            flow = self._open[key] = self.flows, time, source, target
+            flow = self._open[key] = self.flows, clock, source, target
         elif fin:
             del self._open[key]
         return flow
-
-
-def _by_flow(held: Records) -> Records:
-    return held.take(held["flow"].argsort(kind="stable"))

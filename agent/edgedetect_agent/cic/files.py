@@ -11,7 +11,6 @@ from edgedetect_agent.arrays import Array, Records
 from edgedetect_agent.cic.columns import cic_columns
 from edgedetect_agent.cic.cutting import CicDecoder, Cutter
 from edgedetect_agent.cic.names import COLUMNS
-from edgedetect_agent.labels.label import SIGHTING
 from edgedetect_agent.offline import check_link_type, open_flow_file
 
 # The published files hold one column twice.
@@ -23,27 +22,17 @@ log = logging.getLogger(__name__)
 
 
 def cic_rows(path: Path) -> Iterator[tuple[Records, Array]]:
-    """Each flow's first packet and its row of COLUMNS."""
+    """Each flow's FLOW record and its row of COLUMNS."""
     decoder, cutter, rows = CicDecoder(), Cutter(), 0
     for packets in cutter.cut(decoder.read(path)):
         if len(packets):
-            first, values = cic_columns(packets)
+            flows, values = cic_columns(packets)
             rows += len(values)
-            yield first, values
+            yield flows, values
     check_link_type(path, decoder)
     left_out = f"{cutter.not_ipv4:,} IPv6 packets and {cutter.flows - rows:,} one-packet flows"
     early = f"; {cutter.ended_early:,} ended early in a full table" if cutter.ended_early else ""
     log.info(f"{path}: {decoder.summary()}; {rows:,} rows, without {left_out}{early}")
-
-
-def sightings(first: Records, rows: Array) -> Records:
-    """What labels are matched against."""
-    seen = np.zeros(len(first), dtype=SIGHTING)
-    seen["start_time"], seen["dest_port"] = first["time"], first["target"] & 0xFFFF
-    seen["end_time"] = first["time"] + rows[:, COLUMNS.index("Flow Duration")]
-    seen["src"][:, 1] = first["source"] >> 16 | addresses.IPV4_PREFIX
-    seen["dest"][:, 1] = first["target"] >> 16 | addresses.IPV4_PREFIX
-    return seen
 
 
 def write_cic_flows(paths: Sequence[Path], output: Path) -> None:
@@ -51,14 +40,14 @@ def write_cic_flows(paths: Sequence[Path], output: Path) -> None:
     with open_flow_file(paths, output) as file:
         file.write(",".join([*_IDENTITY, *(COLUMNS[index] for index in _PUBLISHED)]) + "\n")
         for path in paths:
-            for first, rows in cic_rows(path):
-                seen = sightings(first, rows)
+            for flows, rows in cic_rows(path):
+                starts = np.datetime_as_string(flows["start_time"].astype("M8[us]"), timezone="UTC")
                 cells = zip(
-                    addresses.texts(seen["src"]),
-                    (first["source"] & 0xFFFF).tolist(),
-                    addresses.texts(seen["dest"]),
-                    first["proto"].tolist(),
-                    np.datetime_as_string(first["time"].astype("M8[us]"), timezone="UTC").tolist(),
+                    addresses.texts(flows["src"]),
+                    flows["src_port"].tolist(),
+                    addresses.texts(flows["dest"]),
+                    flows["proto"].tolist(),
+                    starts.tolist(),
                     *rows[:, _PUBLISHED].T.tolist(),
                     strict=True,
                 )

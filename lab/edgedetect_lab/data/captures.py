@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from edgedetect_agent.arrays import Array
-from edgedetect_agent.cic.files import cic_rows, sightings
+from edgedetect_agent.cic.files import cic_rows
 from edgedetect_agent.cic.names import CIC2017
 from edgedetect_agent.cic.names import COLUMNS as CIC_COLUMNS
 from edgedetect_agent.features import COLUMNS, FEATURE_SET
 from edgedetect_agent.labels.captures import labelled_rows
-from edgedetect_agent.labels.label import UNLABELLED, Label, assign, classes_of
+from edgedetect_agent.labels.label import UNLABELLED, Label, assign, classes_of, sightings
 from edgedetect_lab.data.dataset import Dataset
 from edgedetect_shared.classes import BENIGN
 
@@ -32,5 +32,5 @@ def read_capture(path: Path, labels: Sequence[Label], feature_set: str | None) -
 
 
 def _labelled_cic_rows(path: Path, labels: Sequence[Label]) -> Iterator[tuple[Array, Array]]:
-    for first, rows in cic_rows(path):
-        yield rows, classes_of(labels, assign(labels, sightings(first, rows)))
+    for flows, rows in cic_rows(path):
+        yield rows, classes_of(labels, assign(labels, sightings(flows)))
