@@ -12,7 +12,8 @@ import yaml
 from edgedetect_agent.site import Site
 from edgedetect_agent.starter import load_detector_model
 from edgedetect_aggregator.fleet import changes
-from edgedetect_aggregator.fleet.folder import Book, mosquitto_config
+from edgedetect_aggregator.fleet.folder import Book
+from edgedetect_aggregator.fleet.mosquitto import mosquitto_config
 from edgedetect_aggregator.fleet.remote import Remote
 from edgedetect_lab import traffic
 from edgedetect_lab.demo.processes import Processes, free_port, python

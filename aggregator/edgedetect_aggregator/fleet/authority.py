@@ -83,9 +83,12 @@ class Authority:
     def _identifier(self) -> x509.AuthorityKeyIdentifier:
         return x509.AuthorityKeyIdentifier.from_issuer_public_key(_load(self.key).public_key())
 
-    def issue(self, name: str, key: bytes, hosts: Sequence[str] = ()) -> x509.Certificate:
+    def issue(
+        self, name: str, key: bytes, hosts: Sequence[str] = (), bridges: bool = False
+    ) -> x509.Certificate:
         """With `hosts` a broker's certificate. Others cannot serve, so no node can pose as it."""
         purposes = [ExtendedKeyUsageOID.SERVER_AUTH if hosts else ExtendedKeyUsageOID.CLIENT_AUTH]
+        purposes += [ExtendedKeyUsageOID.CLIENT_AUTH] if bridges else []
         draft = (
             _draft(name, key, CERTIFICATE_LIFE, "digital_signature")
             .issuer_name(self._own.subject)
@@ -118,6 +121,10 @@ def is_fresh(certificate: bytes, hosts: Sequence[str]) -> bool:
         if list(named) != [_host(host) for host in hosts]:
             return False
     return loaded.not_valid_after_utc - datetime.now(UTC) > RENEW_WITHIN
+
+
+def serial_of(certificate: bytes) -> str:
+    return f"{x509.load_pem_x509_certificate(certificate).serial_number:x}"
 
 
 def count_revoked(revocation_list: bytes) -> int:

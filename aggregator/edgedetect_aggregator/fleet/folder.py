@@ -1,9 +1,10 @@
 """The operator's folder: the only copy of the operator's key, and a bundle for each party.
 
     fleet.json      the choices made, the certificates issued, the labels ordered
+    issued.json     a public copy of what is issued and revoked, which mends an old backup
     ca.key          the certificate authority's key
     models/         each model that a roster has named
-    bundles/NAME/   for the operator, the aggregator, the broker and each node
+    bundles/NAME/   for the operator, the aggregator, the broker, each node and each site's bridge
 
 The roster in the operator's bundle is the truth. All else in the bundles follows from it, so a
 command that was cut short is completed by the next one.
@@ -11,16 +12,25 @@ command that was cut short is completed by the next one.
 
 import fcntl
 import os
+import re
 import shutil
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import msgspec
 
-from edgedetect_aggregator.fleet.authority import PEM, Authority, count_revoked, is_fresh, new_key
+from edgedetect_aggregator.fleet import mosquitto
+from edgedetect_aggregator.fleet.authority import (
+    PEM,
+    Authority,
+    count_revoked,
+    is_fresh,
+    new_key,
+    serial_of,
+)
 from edgedetect_shared.crypto.signing import Signer, new_seed
 from edgedetect_shared.crypto.threshold import Share
 from edgedetect_shared.durable import write_durably
@@ -29,13 +39,31 @@ from edgedetect_shared.model import Model
 from edgedetect_shared.protocol import bundle as files
 from edgedetect_shared.protocol.address import Broker, Topics
 from edgedetect_shared.protocol.bundle import Bundle
-from edgedetect_shared.protocol.envelope import MAX_MESSAGE_BYTES
 from edgedetect_shared.protocol.membership import IDENTITY_FILE, Membership, read_membership
 from edgedetect_shared.protocol.messages import Label
-from edgedetect_shared.protocol.roster import AGGREGATOR, BROKER, OPERATOR, Roster
+from edgedetect_shared.protocol.roster import AGGREGATOR, BROKER, NAME_PATTERN, OPERATOR, Roster
 
-BOOK_FILE, AUTHORITY_KEY_FILE = "fleet.json", "ca.key"
+BOOK_FILE, ISSUED_FILE, AUTHORITY_KEY_FILE = "fleet.json", "issued.json", "ca.key"
 SECRET = 0o600
+# No node's name holds an @, so a host can be both a node and its site's bridge.
+BRIDGE_SUFFIX = "@bridge"
+
+_Serial = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{1,40}$")]
+
+
+class Bridge(msgspec.Struct):
+    """A site's own broker: where its nodes reach it, and who they are."""
+
+    address: str
+    nodes: list[str]
+
+
+class Issued(msgspec.Struct, kw_only=True):
+    version: Literal[1] = 1
+    roster: int
+    serials: dict[str, list[_Serial]]
+    revoked_serials: list[_Serial]
+    revoked_names: list[Annotated[str, msgspec.Meta(pattern=NAME_PATTERN)]]
 
 
 class Book(msgspec.Struct, kw_only=True):
@@ -52,6 +80,8 @@ class Book(msgspec.Struct, kw_only=True):
     last_order: int = 0
     serials: dict[str, list[str]] = {}
     revoked_serials: list[str] = []
+    revoked_names: list[str] = []
+    bridges: dict[str, Bridge] = {}
     labels: dict[str, list[Label]] = {}
 
 
@@ -131,10 +161,30 @@ class Folder:
         return sorted(path.parent.name for path in self.path.glob(f"bundles/*/{files.SHARE_FILE}"))
 
     def sign(self, roster: Roster) -> None:
-        self.adopt(self.operator().identity.seal(roster))
+        signed = self.operator().identity.seal(roster)
+        self._write(self.bundle(OPERATOR) / files.ROSTER_FILE, signed)
+        self.refresh()
 
-    def adopt(self, signed_roster: bytes) -> None:
-        self._write(self.bundle(OPERATOR) / files.ROSTER_FILE, signed_roster)
+    def recover(self, newer_roster: bytes | None) -> None:
+        """Catch up with all that was done to the fleet since this folder was backed up."""
+        book, issued = self.book, self._read_issued()
+        if newer_roster:
+            self._write(self.bundle(OPERATOR) / files.ROSTER_FILE, newer_roster)
+            # Whoever is given a share a second time may have forgotten what it answered.
+            self.give_shares((), ())
+        nodes = self.roster.nodes
+        for name, public in nodes.items():
+            bundle = self.bundle(name)
+            if (bundle / IDENTITY_FILE).exists() and (
+                Signer(read_membership(bundle).seed).public != public
+            ):
+                self._withdraw(name)
+        if issued:
+            book.revoked_names += issued.revoked_names
+            book.revoked_serials += issued.revoked_serials
+            for name, serials in issued.serials.items():
+                book.serials[name] = list(dict.fromkeys([*book.serials.get(name, []), *serials]))
+        book.holders = [name for name in book.holders if name in nodes]
         self.refresh()
 
     def refresh(self) -> None:
@@ -149,10 +199,12 @@ class Folder:
         public = {files.ROSTER_FILE: signed, files.CA_FILE: authority.certificate}
         public |= {files.MODEL_FILE: model.read_bytes()} if model.exists() else {}
         parties = [OPERATOR, AGGREGATOR, *roster.nodes]
-        for name in self.book.serials.keys() - {BROKER, *parties}:
-            self.book.revoked_serials += self.book.serials.pop(name)
-            self.book.labels.pop(name, None)
-            shutil.rmtree(self.bundle(name), ignore_errors=True)
+        book = self.book
+        bridges = {site + BRIDGE_SUFFIX: bridge for site, bridge in book.bridges.items()}
+        for name in book.serials.keys() - {BROKER, *parties, *bridges}:
+            self._withdraw(name)
+        book.revoked_names = sorted(set(book.revoked_names) - roster.nodes.keys())
+        book.revoked_serials = sorted(set(book.revoked_serials))
         certificates: dict[Path, bytes] = {}
         # A folder from a backup lacks the keys of nodes that were enrolled since.
         for name in filter(lambda name: (self.bundle(name) / IDENTITY_FILE).exists(), parties):
@@ -163,36 +215,74 @@ class Folder:
             certificates |= self._certify(authority, name, ())
         hosts = dict.fromkeys([Broker.parse(self.book.broker).host, *self.book.broker_names])
         certificates |= self._certify(authority, BROKER, list(hosts))
+        for party, bridge in bridges.items():
+            bridge.nodes = [name for name in bridge.nodes if name in roster.nodes]
+            certificates |= self._certify(authority, party, [Broker.parse(bridge.address).host])
         # No certificate may exist that the book could not revoke.
         self.save()
+        self._write_issued(roster.counter)
         for path, content in certificates.items():
             self._write(path, content)
-        self._write_broker(authority)
+        self._write_brokers(authority, bridges)
 
     def save(self) -> None:
         content = msgspec.json.format(msgspec.json.encode(self.book)) + b"\n"
         self._write(self.path / BOOK_FILE, content, SECRET)
 
+    def _withdraw(self, name: str) -> None:
+        self.book.revoked_serials += self.book.serials.pop(name, [])
+        self.book.labels.pop(name, None)
+        # The name may have come from a server's issued.json, and is about to be a path.
+        if re.match(NAME_PATTERN, name.removesuffix(BRIDGE_SUFFIX)):
+            shutil.rmtree(self.bundle(name), ignore_errors=True)
+        if re.match(NAME_PATTERN, name):
+            self.book.revoked_names.append(name)
+
+    def _read_issued(self) -> Issued | None:
+        path = self.path / ISSUED_FILE
+        try:
+            return msgspec.json.decode(path.read_bytes(), type=Issued) if path.exists() else None
+        except msgspec.DecodeError as error:
+            raise UserError(f"{path} is damaged ({error}). Fetch it again, or delete it.") from None
+
+    def _write_issued(self, roster: int) -> None:
+        issued = Issued(
+            roster=roster,
+            serials=self.book.serials,
+            revoked_serials=self.book.revoked_serials,
+            revoked_names=self.book.revoked_names,
+        )
+        self._write(self.path / ISSUED_FILE, msgspec.json.encode(issued, order="sorted") + b"\n")
+
     def _certify(self, authority: Authority, name: str, hosts: Sequence[str]) -> dict[Path, bytes]:
         key, path = self.bundle(name) / files.KEY_FILE, self.bundle(name) / files.CERTIFICATE_FILE
-        if not key.exists():
+        revoked = path.exists() and serial_of(path.read_bytes()) in self.book.revoked_serials
+        if revoked or not key.exists():
             path.unlink(missing_ok=True)
             self._write(key, new_key(), SECRET)
         if path.exists() and is_fresh(path.read_bytes(), hosts):
             return {}
-        certificate = authority.issue(name, key.read_bytes(), hosts)
+        certificate = authority.issue(name, key.read_bytes(), hosts, name.endswith(BRIDGE_SUFFIX))
         self.book.serials.setdefault(name, []).append(f"{certificate.serial_number:x}")
         return {path: certificate.public_bytes(PEM)}
 
-    def _write_broker(self, authority: Authority) -> None:
-        folder, port = self.bundle(BROKER), Broker.parse(self.book.broker).port
-        self._write(folder / files.CA_FILE, authority.certificate)
-        self._write(folder / "acl", Topics(self.book.name).access_list().encode())
-        self._write(folder / "mosquitto.conf", mosquitto_config(port).encode())
+    def _write_brokers(self, authority: Authority, bridges: dict[str, Bridge]) -> None:
+        hub, topics = Broker.parse(self.book.broker), Topics(self.book.name)
+        access, settings = topics.access_list(), {}
+        for party, bridge in bridges.items():
+            config = mosquitto.mosquitto_config(Broker.parse(bridge.address).port)
+            settings[party] = config + mosquitto.bridge_config(hub, topics), topics.access_list()
+            access += mosquitto.bridge_access(party, bridge.nodes, topics)
+        settings[BROKER] = mosquitto.mosquitto_config(hub.port), access
         revoked = [int(serial, 16) for serial in self.book.revoked_serials]
-        path = folder / "crl.pem"
-        if not path.exists() or count_revoked(path.read_bytes()) != len(revoked):
-            self._write(path, authority.revocation_list(revoked))
+        for party, (config, rules) in settings.items():
+            folder = self.bundle(party)
+            self._write(folder / files.CA_FILE, authority.certificate)
+            self._write(folder / mosquitto.ACL_FILE, rules.encode())
+            self._write(folder / mosquitto.CONFIG_FILE, config.encode())
+            path = folder / mosquitto.REVOCATIONS_FILE
+            if not path.exists() or count_revoked(path.read_bytes()) != len(revoked):
+                self._write(path, authority.revocation_list(revoked))
 
     def _write_identity(self, name: str, seed: bytes, operator: bytes) -> None:
         membership = Membership(
@@ -207,24 +297,3 @@ class Folder:
             write_durably(path, content, mode)
             if path.parent.parent == self.path / "bundles":
                 self.changed.add(path.parent.name)
-
-
-def mosquitto_config(port: int, folder: str = "/etc/mosquitto/edgedetect", host: str = "") -> str:
-    return f"""\
-# For /etc/mosquitto/conf.d. The other files of this bundle go in {folder}.
-listener {f"{port} {host}".strip()}
-cafile {folder}/{files.CA_FILE}
-certfile {folder}/{files.CERTIFICATE_FILE}
-keyfile {folder}/{files.KEY_FILE}
-crlfile {folder}/crl.pem
-require_certificate true
-use_identity_as_username true
-use_username_as_clientid true
-allow_anonymous false
-acl_file {folder}/acl
-max_packet_size {MAX_MESSAGE_BYTES + 1024}
-# Every node's update may be on its way to the aggregator at once.
-max_queued_messages 20000
-max_queued_bytes {128 << 20}
-set_tcp_nodelay true
-"""

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from edgedetect_aggregator.fleet.display import DIGEST_DIGITS, describe_roster, plain
-from edgedetect_aggregator.fleet.folder import Folder
+from edgedetect_aggregator.fleet.folder import BRIDGE_SUFFIX, Folder
 from edgedetect_aggregator.fleet.remote import Remote, UnreachableError
 from edgedetect_aggregator.status import FleetStatus
 from edgedetect_shared.classes import CLASSES
@@ -69,8 +69,7 @@ class Operator(msgspec.Struct):
     def sync(self) -> Report:
         with Folder.editing(self.path) as folder, self.remote(folder) as remote:
             remote.status()
-            if remote.newer_roster:
-                folder.adopt(remote.newer_roster)
+            folder.recover(remote.newer_roster)
             return report(folder, None)
 
     def model_named(self, name: str, starter: Model) -> Model:
@@ -132,8 +131,9 @@ def report(folder: Folder, waiting: list[str] | None) -> Report:
             f"Move bundles/NAME/share to each of {', '.join(shares)}, and keep no copy: "
             "together the shares are the private key."
         )
-    if BROKER in folder.changed:
-        lines.append("Deliver bundles/broker and restart the broker.")
+    for party in sorted(folder.changed):
+        if party == BROKER or party.endswith(BRIDGE_SUFFIX):
+            lines.append(f"Deliver bundles/{party} and restart the broker.")
     if waiting is not None:
         lines.append(
             f"Not acknowledged yet by {', '.join(waiting)}." if waiting else "All have it."

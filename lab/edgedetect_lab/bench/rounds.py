@@ -21,7 +21,8 @@ from edgedetect_agent.starter import load_detector_model
 from edgedetect_aggregator.config import Schedule
 from edgedetect_aggregator.coordinator import Coordinator
 from edgedetect_aggregator.fleet import changes
-from edgedetect_aggregator.fleet.folder import Book, Folder, mosquitto_config
+from edgedetect_aggregator.fleet.folder import Book, Folder
+from edgedetect_aggregator.fleet.mosquitto import mosquitto_config
 from edgedetect_aggregator.fleet.remote import Remote
 from edgedetect_lab.bench.processes import Figure
 from edgedetect_lab.demo.processes import Processes, free_port, python

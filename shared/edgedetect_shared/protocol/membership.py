@@ -1,5 +1,6 @@
 """A bundle's identity file. Light to import, since the capture process reads it too."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -26,8 +27,17 @@ class Membership(msgspec.Struct, frozen=True, kw_only=True):
         return f"Membership(fleet={self.fleet!r}, name={self.name!r})"
 
 
+def secret_file(folder: Path, name: str) -> Path:
+    """Under systemd a bundle's secrets stay root's, and the daemon reads them as credentials."""
+    if credentials := os.environ.get("CREDENTIALS_DIRECTORY"):
+        credential = Path(credentials, f"{folder.name}.{name}")
+        if credential.exists() and (folder / name).exists():
+            return credential
+    return folder / name
+
+
 def read_membership(folder: Path) -> Membership:
-    path = folder / IDENTITY_FILE
+    path = secret_file(folder, IDENTITY_FILE)
     remedy = "Name a folder from the `bundles` that `edgedetect fleet init` or `enroll` wrote."
     try:
         return msgspec.json.decode(path.read_bytes(), type=Membership)

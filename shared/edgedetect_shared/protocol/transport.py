@@ -22,6 +22,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.protocol.bundle import CA_FILE, CERTIFICATE_FILE, KEY_FILE, Bundle
 from edgedetect_shared.protocol.envelope import MAX_MESSAGE_BYTES
+from edgedetect_shared.protocol.membership import secret_file
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ def tls_context(bundle: Bundle) -> ssl.SSLContext:
     folder = bundle.folder
     try:
         context = ssl.create_default_context(cafile=folder / CA_FILE)
-        context.load_cert_chain(folder / CERTIFICATE_FILE, folder / KEY_FILE)
+        context.load_cert_chain(folder / CERTIFICATE_FILE, secret_file(folder, KEY_FILE))
     except OSError as error:
         raise UserError(
             f"Cannot use {CA_FILE}, {CERTIFICATE_FILE} and {KEY_FILE} in {folder}: "

@@ -1,0 +1,103 @@
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+if TYPE_CHECKING:
+    from edgedetect_shared.health import Finding
+
+INSTALLED = Path("/etc/edgedetect")
+KINDS = ("agent", "aggregator", "holder")
+_COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command()
+@click.option("--config", "agent", type=_FILE, help="An agent's config.")
+@click.option("--aggregator", type=_FILE, help="An aggregator's config.")
+@click.option("--holder", type=_FILE, help="A holder's config.")
+@click.option("-i", "--interface", help="[default: the config's, or that of the default route]")
+@click.option(
+    "--seconds",
+    type=click.FloatRange(0.1, 3600),
+    default=5.0,
+    show_default=True,
+    help="How long to listen for other hosts' traffic.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def command(interface: str | None, seconds: float, as_json: bool, **given: Path | None) -> None:
+    """Say what is wrong with this node, and how to mend it.
+
+    With no config, it checks the installed services, or else an agent with the defaults. The exit
+    status is 1 if a check failed, and 0 if there are only warnings.
+    """
+    import msgspec
+
+    findings = list(_examine(given, interface, seconds))
+    if as_json:
+        click.echo(msgspec.json.encode(findings))
+    else:
+        for each in findings:
+            level = click.style(f"{each.level:8}", fg=_COLOURS[each.level])
+            click.echo(f"{level} {each.check:12} {each.text}")
+            if each.remedy:
+                click.echo(f"{'':22}{each.remedy}")
+    sys.exit(any(each.level == "failed" for each in findings))
+
+
+def _examine(
+    given: dict[str, Path | None], interface: str | None, seconds: float
+) -> Iterator["Finding"]:
+    from edgedetect_aggregator.fleet.mosquitto import INSTALLED_FOLDER
+    from edgedetect_shared import health
+    from edgedetect_shared.errors import UserError
+
+    configs: dict[str, Path | None] = {kind: path for kind, path in given.items() if path}
+    installed, broker = not configs, []
+    if installed:
+        configs = {kind: file for kind in KINDS if (file := INSTALLED / f"{kind}.yaml").exists()}
+        if broker := list(health.check_service("broker")):
+            yield from (*broker, health.check_certificate(Path(INSTALLED_FOLDER)))
+    if not configs and not broker:
+        configs = {"agent": None}
+    for kind, path in configs.items():
+        if installed:
+            yield from health.check_service(kind)
+        try:
+            yield from _examine_daemon(kind, path, interface, seconds, installed and bool(path))
+        except PermissionError as error:
+            text = f"{error.filename} cannot be read."
+            yield health.Finding("config", "failed", text, "Run this with sudo.")
+        except UserError as error:
+            yield health.Finding("config", "failed", str(error))
+    yield health.check_clock()
+
+
+def _examine_daemon(
+    kind: str, path: Path | None, interface: str | None, seconds: float, installed: bool
+) -> Iterator["Finding"]:
+    from edgedetect_agent.config import agent_config
+    from edgedetect_agent.federation.config import HolderConfig
+    from edgedetect_agent.health import check_agent
+    from edgedetect_aggregator.config import AggregatorConfig
+    from edgedetect_shared import health
+    from edgedetect_shared.config import load_config
+    from edgedetect_shared.protocol.bundle import Bundle
+
+    if path and kind == "aggregator":
+        aggregator = load_config(path, AggregatorConfig)
+        state_dir, bundle = aggregator.state_dir, Bundle.load(aggregator.bundle, aggregator.broker)
+    elif path and kind == "holder":
+        holder = load_config(path, HolderConfig)
+        state_dir, bundle = holder.state_dir, Bundle.load(holder.fleet.bundle, holder.fleet.broker)
+    else:
+        agent = agent_config(path, interface=interface)
+        yield from check_agent(agent, seconds, installed)
+        if not agent.fleet:
+            yield health.check_disk(agent.state_dir)
+            return
+        state_dir, bundle = agent.state_dir, Bundle.load(agent.fleet.bundle, agent.fleet.broker)
+    yield health.check_disk(state_dir)
+    yield from health.check_bundle(bundle)
