@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from edgedetect_aggregator.baseline_round import BaselineRound
 from edgedetect_aggregator.config import Schedule
 from edgedetect_aggregator.presence import Presence
 from edgedetect_aggregator.round import Phase, Round
@@ -131,7 +132,7 @@ class Coordinator:
             case messages.Heartbeat():
                 return self._on_heartbeat(signed.author, body)
             case _ if self.round:
-                if node and isinstance(body, messages.Submission):
+                if node and isinstance(body, messages.AnySubmission):
                     node.late = False
                 self.round.handle(signed)
         return True
@@ -198,13 +199,16 @@ class Coordinator:
         roster = self.ledger.roster
         can_train = self.ledger.context and len(roster.agents) >= roster.min_senders
         if not self.round and self.plan.rounds_left and can_train:
-            self.round = Round(self.ledger, self.outlet, self.plan.faults, now)
+            kind = BaselineRound if roster.baseline else Round
+            self.round = kind(self.ledger, self.outlet, self.plan.faults, now)
             self.outlet.send(EVERYONE, messages.Open(self.round.context))
             self._asked = (self.round.phase, now)
         if self.round:
             self._close_if_due(self.round, now, may_time_out)
             if self._asked[0] not in (None, self.round.phase):
                 self._asked = (self.round.phase, now)
+            if self.round.result:
+                self._advance()
         if (plan := msgspec.msgpack.encode(self.plan)) != self._saved_plan:
             self._saved_plan = plan
             self.outlet.save("plan", plan)

@@ -52,7 +52,8 @@ class Round:
         assert ledger.context
         self.context, self.opened = ledger.context, now
         self._ledger, self._outlet, self._faults = ledger, outlet, faults
-        self._holders, self.threshold = ledger.roster.holders, ledger.key.threshold
+        self._holders = ledger.roster.holders
+        self.threshold = ledger.key.threshold if self._holders else 0
         self.phase = Phase.COLLECTING
         self.submissions: dict[str, bytes] = {}
         self.ready: dict[str, messages.Selection | None] = {}
@@ -116,7 +117,9 @@ class Round:
     def handle(self, signed: Signed) -> None:
         author, named = signed.author, self.selection and self.selection.digest
         match body := signed.body:
-            case messages.Submission() if body.context == self.context:
+            case messages.Submission() | messages.BaselineSubmission() if (
+                body.context == self.context
+            ):
                 self._on_submission(signed, body)
             case _ if author not in self._holders:
                 pass
@@ -129,19 +132,24 @@ class Round:
             case messages.Vouch() if self._tally and body.tally == self._tally[0].digest:
                 self._on_vouch(author, body)
 
-    def _on_submission(self, signed: Signed, submission: messages.Submission) -> None:
+    def _on_submission(self, signed: Signed, submission: messages.AnySubmission) -> None:
         name = signed.author
         if name in self._excluded:
             return
         if self.phase is Phase.COLLECTING and name not in self.submissions:
             try:
-                self._ledger.checked_votes(name, submission)
+                self._check(name, submission)
             except CryptoError as error:
                 self._excluded.add(name)
                 self._faults[name] = f"signed an invalid submission: {error}"
                 raise
             self.submissions[name] = signed.payload
         self._outlet.send(name, messages.Receipt(self.context))
+
+    def _check(self, name: str, submission: messages.AnySubmission) -> None:
+        if not isinstance(submission, messages.Submission):
+            raise RejectedError("a submission under another cipher")
+        self._ledger.checked_votes(name, submission)
 
     def _selection_in(self, payload: bytes) -> messages.Selection:
         signed = self._outlet.identity.open(payload, self._ledger.roster)

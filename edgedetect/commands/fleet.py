@@ -7,6 +7,7 @@ import click
 
 if TYPE_CHECKING:
     from edgedetect_aggregator.fleet.orders import Operator, Report
+    from edgedetect_shared.baselines import CipherName
     from edgedetect_shared.learning import TrainingSettings
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
@@ -87,6 +88,12 @@ def _settings(path: Path | None) -> "TrainingSettings | None":
 @_key_bits
 @_min_senders
 @_training
+@click.option(
+    "--baseline",
+    type=click.Choice(["none", "paillier-per-coordinate", "ckks"]),
+    help="Make an experiment on public data with this cipher, which the aggregator decrypts.",
+)
+@click.option("--weighted", is_flag=True, help="In such an experiment, weight updates by rows.")
 @_json
 def init(
     agents: tuple[str, ...],
@@ -94,6 +101,8 @@ def init(
     model: Path | None,
     servers: tuple[str, ...],
     training: Path | None,
+    baseline: "CipherName | None",
+    weighted: bool,
     as_json: bool,
     **choices: Any,
 ) -> None:
@@ -105,7 +114,16 @@ def init(
 
     book = Book(**{name: choice for name, choice in choices.items() if choice not in (None, 0)})
     origin, settings = load_model(model or MODEL_PATH), _settings(training)
-    folder = changes.create(path, book, agents, origin, servers=servers, training=settings)
+    folder = changes.create(
+        path,
+        book,
+        agents,
+        origin,
+        servers=servers,
+        training=settings,
+        baseline=baseline,
+        weighted=weighted,
+    )
     _report(orders.report(folder, None), as_json)
 
 
@@ -201,6 +219,21 @@ def renew(operator: "Operator", broker_names: list[str], as_json: bool) -> None:
 
     wanted = operator.broker, broker_names
     _report(operator.change(lambda fleet: changes.renew(fleet, *wanted), offline=True), as_json)
+
+
+@_subcommand
+@click.argument("site")
+@click.argument("nodes", metavar="[NODE]...", nargs=-1)
+@click.option("--address", metavar="HOST[:PORT]", help="As those nodes reach the site's broker.")
+@_json
+def bridge(
+    operator: "Operator", site: str, nodes: list[str], address: str | None, as_json: bool
+) -> None:
+    """Give SITE a broker of its own for these nodes. With SITE alone, revoke that broker."""
+    from edgedetect_aggregator.fleet import changes
+
+    wanted = site, address, nodes
+    _report(operator.change(lambda fleet: changes.bridge(fleet, *wanted), offline=True), as_json)
 
 
 @_subcommand

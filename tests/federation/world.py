@@ -37,6 +37,9 @@ class ToySite:
         seed = 1000 * self.seed + head.state.step
         return local_step(head.origin, head.state, client, self.rows, self.labels, settings, seed)
 
+    def public_rows(self, model):
+        return len(self.rows)
+
     def labels_revision(self):
         return self.revision
 
@@ -50,11 +53,19 @@ class ToySite:
 class World:
     """`wire` holds (receiver, payload) in flight, and `said` every (sender, message) ever sent."""
 
-    def __init__(self, path, agents=5, servers=(), bits=SMALL_BITS, model=None, **book):
+    def __init__(
+        self, path, agents=5, servers=(), bits=SMALL_BITS, model=None, options=None, **book
+    ):
         self.names = [f"pi-{index}" for index in range(agents)]
         book = Book(name="test", broker="localhost", key_bits=bits, **book)
         self.folder = changes.create(
-            path / "fleet", book, self.names, model or toy_model(), servers=servers, dealer=dealer
+            path / "fleet",
+            book,
+            self.names,
+            model or toy_model(),
+            servers=servers,
+            dealer=dealer,
+            **options or {},
         )
         self.operator = self.folder.operator().identity
         self.now, self.wire, self.said, self.parties = 0.0, [], [], {}

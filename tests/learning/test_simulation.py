@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from edgedetect_lab.simulation import federation, robust
-from edgedetect_lab.simulation.encryption import Ckks, PackedPaillier, PaillierPerCoordinate
+from edgedetect_lab.simulation.encryption import Baseline, PackedPaillier
 from edgedetect_lab.simulation.prepare import prepare
 from edgedetect_lab.simulation.run import simulate
 from edgedetect_lab.simulation.scenario import COMPRESSIONS, Scenario
@@ -44,8 +44,8 @@ def test_rows_too_many_to_encode_at_once_train_as_well(run, monkeypatch):
     [
         (lambda: PackedPaillier(TEST_KEY_BITS), "error-feedback", 4),
         (lambda: PackedPaillier(TEST_KEY_BITS), "top-k", 2),
-        (lambda: PaillierPerCoordinate(TEST_KEY_BITS), "paper", 1000),
-        (Ckks, "error-feedback", 100),
+        (lambda: Baseline("paillier-per-coordinate", TEST_KEY_BITS), "paper", 1000),
+        (lambda: Baseline("ckks"), "error-feedback", 100),
     ],
     ids=["packed", "packed bytes", "per coordinate", "ckks"],
 )
@@ -59,7 +59,7 @@ def test_an_encrypted_run_ends_in_the_very_same_model(run, channel, compression,
 
 def test_ckks_sums_floats_closely(run):
     options = {"clients": 3, "rounds": 1, "compression": "float32", "aggregate": "weighted"}
-    plain, encrypted = run(**options), run(Ckks(), **options)
+    plain, encrypted = run(**options), run(Baseline("ckks"), **options)
     np.testing.assert_allclose(encrypted.model.weights, plain.model.weights, atol=1e-5)
 
 

@@ -8,7 +8,6 @@ from zipfile import BadZipFile
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from edgedetect_agent.federation.config import WorkerOrders
 from edgedetect_agent.federation.local import CannotSendError
@@ -17,6 +16,7 @@ from edgedetect_agent.site import Site
 from edgedetect_shared.arrays import Integers, Rows
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.learning import ClientState, TrainingSettings, local_step
+from edgedetect_shared.learning.compression import Votes
 from edgedetect_shared.model import Model
 from edgedetect_shared.privacy_budget import PrivacyBudget
 from edgedetect_shared.protocol.ledger import Checkpoint
@@ -37,9 +37,12 @@ class Host:
     def examples(self, model: Model) -> Examples:
         raise CannotSendError("runs as a holder, without an agent")
 
+    def public_rows(self, model: Model) -> int:
+        raise CannotSendError("has no `fleet.shard`, and its own traffic joins no experiment")
+
     def train(
         self, head: Checkpoint, client: ClientState, settings: TrainingSettings
-    ) -> tuple[NDArray[np.uint8], ClientState]:
+    ) -> tuple[Votes, ClientState]:
         if excuse := self.excuse():
             raise CannotSendError(excuse)
         rows, labels, row_weights = self.examples(head.origin)
@@ -54,7 +57,7 @@ class Host:
         votes, pending = local_step(
             head.origin, head.state, client, rows, labels, settings, seed, row_weights=row_weights
         )
-        return votes.astype(np.uint8), pending
+        return votes, pending
 
     def labels_revision(self) -> int:
         return 0
@@ -142,6 +145,9 @@ class ExperimentHost(SiteHost):
         if (feature_set, rows.shape) != (model.feature_set, (len(labels), len(model.columns))):
             raise CannotSendError("has a shard of other columns than the fleet's model reads")
         return rows, labels, None
+
+    def public_rows(self, model: Model) -> int:
+        return len(self.examples(model)[0])
 
     def labels_revision(self) -> int:
         return 0

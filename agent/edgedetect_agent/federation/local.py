@@ -2,10 +2,9 @@
 
 from typing import Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-
 from edgedetect_shared.learning import ClientState, TrainingSettings
+from edgedetect_shared.learning.compression import Votes
+from edgedetect_shared.model import Model
 from edgedetect_shared.protocol.ledger import Checkpoint
 
 
@@ -16,8 +15,11 @@ class CannotSendError(Exception):
 class Local(Protocol):
     def train(
         self, head: Checkpoint, client: ClientState, settings: TrainingSettings
-    ) -> tuple[NDArray[np.uint8], ClientState]:
+    ) -> tuple[Votes, ClientState]:
         """Raises CannotSendError."""
+
+    def public_rows(self, model: Model) -> int:
+        """How many rows `train` draws from. Raises CannotSendError if they are the site's own."""
 
     def labels_revision(self) -> int: ...
 

@@ -155,6 +155,11 @@ class Node:
             self._host.restore(head.origin)
             refusal = None
             checkpoint = b"" if head.certificate else head.digest
+        elif self._member.ledger.roster.baseline:
+            # Only the aggregator vouches for an experiment's model, so nobody detects with it.
+            refusal, checkpoint = None, head.digest
+            if not self._member.resting:
+                return
         elif self._member.resting or now >= self._offer_due:
             refusal, checkpoint = self._host.offer(head.model), head.digest
             if refusal:

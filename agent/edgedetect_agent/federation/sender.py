@@ -8,9 +8,16 @@ from edgedetect_agent.federation.local import CannotSendError, Local
 from edgedetect_agent.federation.meter import Meter
 from edgedetect_shared.crypto.paillier import Encryptor
 from edgedetect_shared.learning import ClientState
+from edgedetect_shared.learning.compression import Votes
 from edgedetect_shared.protocol.effects import Outlet
+from edgedetect_shared.protocol.envelope import MAX_MESSAGE_BYTES
 from edgedetect_shared.protocol.ledger import Ledger
-from edgedetect_shared.protocol.messages import MAX_TEXT, Submission
+from edgedetect_shared.protocol.messages import (
+    MAX_TEXT,
+    AnySubmission,
+    BaselineSubmission,
+    Submission,
+)
 from edgedetect_shared.protocol.roster import AGGREGATOR
 
 # Calls to submit that queued up during training are not reasons to upload again.
@@ -113,12 +120,24 @@ class Sender:
     def _train(self) -> _Pending:
         ledger, context = self._ledger, self._ledger.context
         assert context
+        rows = self._local.public_rows(ledger.current.origin) if ledger.roster.baseline else 0
         with self._meter.phase("train"):
             votes, client = self._local.train(ledger.current, self.client, ledger.roster.training)
         with self._meter.phase("encrypt"):
-            plaintexts = ledger.packing.pack(votes)
-            sealed = self._current_encryptor().seal(plaintexts, ledger.binding(self._name))
-            payload = self._outlet.identity.seal(Submission(context, sealed))
+            payload = self._outlet.identity.seal(self._encrypted(context, votes, rows))
+        if len(payload) > MAX_MESSAGE_BYTES:
+            raise CannotSendError(f"its update of {len(payload):,} bytes does not fit a message")
         return _Pending(
             context, ledger.current.digest, ledger.roster.counter, payload, client.to_bytes()
         )
+
+    def _encrypted(self, context: bytes, votes: Votes, rows: int) -> AnySubmission:
+        ledger = self._ledger
+        if baseline := ledger.roster.baseline:
+            values = votes * rows if baseline.weighted else votes
+            parts = baseline.cipher.encrypt(values, ledger.payload[1])
+            return BaselineSubmission(context, tuple(parts), rows)
+        sealed = self._current_encryptor().seal(
+            ledger.packing.pack(votes), ledger.binding(self._name)
+        )
+        return Submission(context, sealed)

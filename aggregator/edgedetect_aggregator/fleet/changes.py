@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn
 
-from edgedetect_aggregator.fleet.folder import BOOK_FILE, Book, Folder
+from edgedetect_aggregator.fleet.folder import BOOK_FILE, BRIDGE_SUFFIX, Book, Bridge, Folder
+from edgedetect_shared.baselines import CIPHERS, CipherName
 from edgedetect_shared.crypto.threshold import MAX_HOLDERS, Share, ThresholdKey, deal
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.learning import GlobalState, TrainingSettings
@@ -19,13 +20,14 @@ from edgedetect_shared.model import Model
 from edgedetect_shared.protocol import roster as rosters
 from edgedetect_shared.protocol.address import Broker
 from edgedetect_shared.protocol.envelope import MAX_MESSAGE_BYTES
-from edgedetect_shared.protocol.roster import Committee, Origin, Roster
+from edgedetect_shared.protocol.roster import Baseline, Committee, Origin, Roster
 
 log = logging.getLogger(__name__)
 
 MIN_HOLDERS = min(rosters.THRESHOLDS)
 # Above this many agents, a holder verifies more in a round than a Pi should be asked to.
 LARGE_FLEET = 100
+MAX_CERTIFICATE_NAME = 64
 
 # (bits, threshold, holders, serial) -> a key and its shares
 Dealer = Callable[[int, int, int, int], tuple[ThresholdKey, list[Share]]]
@@ -50,9 +52,15 @@ def create(
     *,
     servers: Sequence[str] = (),
     training: TrainingSettings | None = None,
+    baseline: CipherName | None = None,
+    weighted: bool = False,
     dealer: Dealer = deal_with_progress,
 ) -> Folder:
     """The folder appears whole or not at all."""
+    if weighted and not baseline:
+        raise UserError("Only an experiment can weight updates: add --baseline none or ckks.")
+    if baseline and (servers or book.holders):
+        raise UserError("With --baseline the aggregator decrypts, so name no holder or server.")
     if (path / BOOK_FILE).exists():
         raise UserError(f"{path} already holds a fleet. Add nodes with `edgedetect fleet enroll`.")
     if path.exists() and any(path.iterdir()):
@@ -77,6 +85,8 @@ def create(
             min_senders=3,
             origin=Origin(1, model.digest),
             training=training or TrainingSettings(),
+            baseline=baseline
+            and Baseline(baseline, CIPHERS[baseline].new_key(book.key_bits), weighted),
         )
         _sign(folder, empty, dealer)
         folder.path = folder.path.replace(path.resolve())
@@ -142,6 +152,22 @@ def renew(folder: Folder, broker: str | None, broker_names: Sequence[str]) -> No
     folder.refresh()
 
 
+def bridge(folder: Folder, site: str, address: str | None, nodes: Sequence[str]) -> None:
+    """Set a site's own broker and the nodes behind it. With no address, revoke that broker."""
+    if address is None:
+        if nodes:
+            raise UserError("Give --address too: where these nodes reach the site's broker.")
+        folder.book.bridges.pop(site, None)
+    else:
+        _check_names([site])
+        if len(site + BRIDGE_SUFFIX) > MAX_CERTIFICATE_NAME:
+            raise UserError(f"'{site}' is too long for a certificate. Choose a shorter name.")
+        _check_broker(address, ())
+        _check_enrolled(nodes, folder.roster)
+        folder.book.bridges[site] = Bridge(address, sorted(set(nodes)))
+    folder.refresh()
+
+
 def roll_back(folder: Folder, model: Model) -> None:
     _check_model(model)
     folder.keep_model(model)
@@ -151,8 +177,7 @@ def roll_back(folder: Folder, model: Model) -> None:
 def _sign(folder: Folder, draft: Roster, dealer: Dealer, new_key: bool = False) -> None:
     """Fill in what follows from the nodes: the holders, their key, and the least senders."""
     book, counter = folder.book, draft.counter + 1
-    if draft.training.rule == "float32":
-        raise UserError("Paillier sums whole numbers only, so a fleet cannot use the rule float32.")
+    _check_rule(draft)
     if len(draft.agents) > rosters.MAX_NODES:
         raise UserError(f"A fleet has at most {rosters.MAX_NODES:,} agents. Start a second one.")
     holders, key, committees = _holders(draft, book.holders), draft.key, draft.committees
@@ -186,7 +211,7 @@ def _holders(roster: Roster, chosen: Sequence[str]) -> list[str]:
     fixed = list(dict.fromkeys([*roster.servers, *chosen]))
     if len(fixed) > MAX_HOLDERS:
         raise UserError(f"A key has at most {MAX_HOLDERS} holders, servers included.")
-    if len(roster.nodes) < MIN_HOLDERS:
+    if len(roster.nodes) < MIN_HOLDERS or roster.baseline:
         return []
     sitting = [name for name in roster.holders if name in roster.nodes]
     wanted = max(len(fixed), MIN_HOLDERS) if fixed else rosters.default_holders(len(roster.agents))
@@ -194,6 +219,17 @@ def _holders(roster: Roster, chosen: Sequence[str]) -> list[str]:
         return sitting
     picked = list(dict.fromkeys([*fixed, *sitting, *roster.agents]))[:wanted]
     return sitting if set(picked) == set(sitting) else picked
+
+
+def _check_rule(roster: Roster) -> None:
+    floats, baseline = roster.training.rule == "float32", roster.baseline
+    if floats and (not baseline or baseline.name == "paillier-per-coordinate"):
+        raise UserError(
+            "Paillier sums whole numbers only, so the rule float32 needs a fleet made with "
+            "--baseline none or ckks."
+        )
+    if baseline and baseline.weighted and not floats:
+        raise UserError("Only the rule float32 can weight updates by their rows.")
 
 
 def _check_enrolled(names: Iterable[str], roster: Roster) -> None:

@@ -25,6 +25,11 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 def describe_roster(roster: Roster) -> str:
     head = f"Roster {roster.counter}: {len(roster.agents)} agents."
+    if roster.baseline:
+        return (
+            f"{head} An experiment with the cipher '{roster.baseline.name}': the aggregator can "
+            "read each update, so only agents with a `fleet.shard` take part."
+        )
     if not roster.key or len(roster.agents) < roster.min_senders:
         return f"{head} They detect, but training needs {roster.min_senders}."
     borne = roster.key.corrupt_borne

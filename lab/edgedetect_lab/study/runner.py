@@ -11,12 +11,12 @@ from importlib.metadata import version
 from pathlib import Path
 
 from edgedetect_lab.data.dataset import Dataset
-from edgedetect_lab.extras import needing_extra
 from edgedetect_lab.study.plan import Table
 from edgedetect_lab.study.report import render
 from edgedetect_lab.study.trials import Figures, Trial
 from edgedetect_shared.durable import write_durably
 from edgedetect_shared.errors import UserError
+from edgedetect_shared.extras import needing_extra
 from edgedetect_shared.learning import TrainingSettings
 
 Job = tuple[Trial, int]

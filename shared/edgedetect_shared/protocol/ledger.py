@@ -10,15 +10,15 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 from gmpy2 import mpz
-from numpy.typing import NDArray
 
+from edgedetect_shared.baselines import FLOAT_BITS
 from edgedetect_shared.crypto.numbers import CryptoError, digest
 from edgedetect_shared.crypto.packing import Packing
 from edgedetect_shared.crypto.paillier import PublicKey
 from edgedetect_shared.crypto.signing import verify
 from edgedetect_shared.crypto.threshold import ThresholdKey
 from edgedetect_shared.learning import GlobalState, apply_counts
-from edgedetect_shared.learning.compression import payload
+from edgedetect_shared.learning.compression import Votes, payload
 from edgedetect_shared.model import Model
 from edgedetect_shared.protocol.effects import Outlet
 from edgedetect_shared.protocol.envelope import RejectedError, Signed
@@ -129,7 +129,8 @@ class Ledger:
         It covers the fleet, and through the roster the key, every setting and the slot width, and
         through the checkpoint the round's number, the model, its momentum and its drift term.
         """
-        if not (self.head and self.roster.key and self.head.lineage == self.roster.origin.lineage):
+        can_sum = self.roster.key or self.roster.baseline
+        if not (self.head and can_sum and self.head.lineage == self.roster.origin.lineage):
             return None
         fleet = self._outlet.identity.fleet
         return digest("context", fleet, self.roster.digest, self.head.digest)
@@ -150,12 +151,17 @@ class Ledger:
         return self.key.public
 
     @property
+    def payload(self) -> tuple[int, int]:
+        """How many values a sender has in the round after the head, and the bits in each."""
+        return payload(self.current.state, self.roster.training)
+
+    @property
     def packing(self) -> Packing:
         return self._packing(len(self.roster.agents), self.public.bits)
 
     def _packing(self, senders: int, bits: int) -> Packing:
         """For the sum of so many senders' values in the round after the head."""
-        values, value_bits = payload(self.current.state, self.roster.training)
+        values, value_bits = self.payload
         return Packing(values, senders * (2**value_bits - 1), bits)
 
     def binding(self, sender: str) -> bytes:
@@ -191,10 +197,9 @@ class Ledger:
         if digest("counts", result.counts) != tally.counts:
             raise RejectedError("not the counts that holders vouch for")
         try:
-            counts = self._packing(len(tally.senders), COUNTS_BITS).from_bytes(result.counts)
-        except CryptoError:  # Made under an earlier roster's rule.
+            state = self._next_state(result.counts, tally.senders, tally.agents)
+        except ValueError:  # Made under an earlier roster's rule.
             return False
-        state = self._next_state(counts, tally.senders, tally.agents)
         if _state_digest(head.origin, state) != tally.state:
             return False
         self._move_to(Checkpoint(head.lineage, head.origin, state, result.certificate))
@@ -217,11 +222,19 @@ class Ledger:
 
         Raises CryptoError unless they give counts that these senders could have made.
         """
-        head, agents = self.current, len(self.roster.agents)
         by_index = {self.roster.holders.index(name): part for name, part in partials.items()}
-        published = self._packing(len(senders), COUNTS_BITS)
-        counts = self.packing.unpack(self.key.combine(by_index), published.largest)
-        packed = published.to_bytes(counts)
+        largest = self._packing(len(senders), COUNTS_BITS).largest
+        return self.tally_of(self.packing.unpack(self.key.combine(by_index), largest), senders)
+
+    def tally_of(self, counts: Votes, senders: tuple[str, ...]) -> tuple[Tally, bytes]:
+        """Raises ValueError if the counts are out of range."""
+        head, agents = self.current, len(self.roster.agents)
+        if not np.isfinite(counts).all():
+            raise ValueError("the sum is not a number")
+        if self.payload[1] == FLOAT_BITS:
+            packed = counts.astype("<f4").tobytes()
+        else:
+            packed = self._packing(len(senders), COUNTS_BITS).to_bytes(counts)
         tally = Tally(
             lineage=head.lineage,
             roster=self.roster.counter,
@@ -230,13 +243,16 @@ class Ledger:
             agents=agents,
             senders=senders,
             counts=digest("counts", packed),
-            state=_state_digest(head.origin, self._next_state(counts, senders, agents)),
+            state=_state_digest(head.origin, self._next_state(packed, senders, agents)),
         )
         return tally, packed
 
-    def _next_state(
-        self, counts: NDArray[np.int64], senders: tuple[str, ...], agents: int
-    ) -> GlobalState:
+    def _next_state(self, packed: bytes, senders: tuple[str, ...], agents: int) -> GlobalState:
+        counts: Votes
+        if self.payload[1] == FLOAT_BITS:
+            counts = np.frombuffer(packed, "<f4")
+        else:
+            counts = self._packing(len(senders), COUNTS_BITS).from_bytes(packed)
         return apply_counts(self.current.state, counts, len(senders), agents, self.roster.training)
 
     def _move_to(self, checkpoint: Checkpoint) -> None:

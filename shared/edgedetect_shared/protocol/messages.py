@@ -71,6 +71,17 @@ class Submission(Message, frozen=True):
     votes: Sealed
 
 
+class BaselineSubmission(Message, frozen=True):
+    """Only in an experiment. If it weights updates by `rows`, the values are that many times it."""
+
+    context: Digest
+    parts: Annotated[tuple[bytes, ...], Meta(max_length=64)]
+    rows: Annotated[int, Meta(ge=1, lt=2**32)]
+
+
+AnySubmission = Submission | BaselineSubmission
+
+
 class Receipt(Message, frozen=True):
     context: Digest
 
@@ -240,5 +251,5 @@ FromOperator = Roster | Snapshot | Labels | Wake | Query
 FromAggregator = (
     Open | Receipt | Selection | Batch | Challenge | Combine | Result | Snapshot | Behind | Stored
 ) | (PageLabels | Reply)
-FromNode = Submission | Ready | Fetch | Partial | Vouch | Snapshot | Heartbeat | Incidents
+FromNode = AnySubmission | Ready | Fetch | Partial | Vouch | Snapshot | Heartbeat | Incidents
 Body = Message | Roster

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import msgspec
 
+from edgedetect_shared.baselines import CIPHERS, Cipher, CipherName
 from edgedetect_shared.crypto.numbers import digest
 from edgedetect_shared.crypto.threshold import MAX_HOLDERS, ThresholdKey
 from edgedetect_shared.learning import TrainingSettings
@@ -39,10 +40,22 @@ class Origin(msgspec.Struct, frozen=True):
     model: Digest
 
 
+class Baseline(msgspec.Struct, frozen=True, dict=True):
+    """Makes a fleet an experiment on public data, with no holders and no secrecy, for good."""
+
+    name: CipherName
+    key: bytes
+    weighted: bool
+
+    @cached_property
+    def cipher(self) -> Cipher:
+        return CIPHERS[self.name](self.key)
+
+
 class Roster(msgspec.Struct, frozen=True, dict=True, tag="roster"):
     """`agents` and `servers` map names to signing keys. A server holds a share and sends no votes.
 
-    `key` is None while the fleet is too small to have holders.
+    `key` is None while the fleet is too small to have holders, and under a `baseline`.
     """
 
     counter: Count
@@ -54,6 +67,7 @@ class Roster(msgspec.Struct, frozen=True, dict=True, tag="roster"):
     min_senders: Annotated[int, msgspec.Meta(ge=3, le=MAX_NODES)]
     origin: Origin
     training: TrainingSettings
+    baseline: Baseline | None = None
 
     @cached_property
     def digest(self) -> bytes:
@@ -70,6 +84,8 @@ class Roster(msgspec.Struct, frozen=True, dict=True, tag="roster"):
     def committee_at(self, counter: int) -> Committee | None:
         if counter > self.counter:
             return None
+        if self.baseline:
+            return Committee(0, 1, ((AGGREGATOR, self.aggregator),))
         return next((one for one in reversed(self.committees) if one.since <= counter), None)
 
 
