@@ -41,6 +41,17 @@ def test_an_installed_package_runs_outside_the_checkout(tmp_path, source):
     assert 0 < scores["upload_bytes_per_round"] < 4 * scores["parameters"]
 
 
+@pytest.mark.extended
+@pytest.mark.parametrize("resolution", ["lowest-direct", "highest"])
+def test_the_oldest_and_the_newest_dependencies_serve(tmp_path, data, cli, resolution):
+    uv, program = Path(sys.executable).with_name("uv"), tmp_path / "bin/edgedetect"
+    run(uv, "venv", "--python", sys.executable, tmp_path)
+    run(uv, "pip", "install", "--python", tmp_path, "--resolution", resolution, ROOT)
+    captures = sorted((data / "captures/formats").glob("*cap*"))
+    assert run(program, "flows", *captures) == cli("flows", *captures).stdout
+    assert json.loads(run(program, "demo", "--json", "--rounds", 2))["accuracy"] > 0.9
+
+
 def test_the_lock_file_names_only_the_public_index():
     hosts = set(re.findall(r"\w+://([^/\"]*)", (ROOT / "uv.lock").read_text()))
     assert hosts == {"pypi.org", "files.pythonhosted.org"}

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 
+import psutil
 import pytest
 
 from edgedetect_lab.bench.wire import SENDER, SENSOR
@@ -78,6 +79,20 @@ def test_it_outlives_a_link_flap_and_a_vanished_interface(wire, start_agent, bac
     wire.send("burst", 7)
     assert agent.stop() == [before + 7, 0]
     assert before > 0
+
+
+@pytest.mark.extended
+@backends
+def test_reopening_an_interface_leaks_nothing(wire, start_agent, backend):
+    agent = start_agent(wire=wire, capture={"backend": backend, "filter": "udp"})
+    process, held = psutil.Process(agent.process.pid), []
+    for times in range(1, 41):
+        wire.ip(wire.sensor, "link delete wire")
+        wire.connect()
+        agent.wait_to_say("wire is back", times)
+        held.append((process.memory_info().rss / 2**20, process.num_fds()))
+    (early_mb, early_files), (late_mb, late_files) = held[9], held[-1]
+    assert late_mb < early_mb + 2 and late_files <= early_files + 1
 
 
 def test_a_scan_is_reported_dismissed_and_reported_again_once_undone(
