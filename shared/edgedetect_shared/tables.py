@@ -113,10 +113,16 @@ def open_table(
     matter. Of two columns with one heading, the first counts.
     """
     names = {plain(each): name for name, others in spellings.items() for each in (name, *others)}
+    with open_lines(path) as lines:
+        yield _find_table(str(path), lines, names, required)
+
+
+@contextmanager
+def open_lines(path: Path | zipfile.Path) -> Iterator[Iterator[tuple[int, str]]]:
+    """The number and text of each line, of a file that may be compressed."""
     try:
         with ExitStack() as stack:
-            lines = _numbered_lines(_open_text(path, stack), str(path))
-            yield _find_table(str(path), lines, names, required)
+            yield _numbered_lines(_open_text(path, stack), str(path))
     except _DAMAGE as error:
         raise UserError(f"{path} is damaged or cut short ({error}). Copy it again.") from error
 
@@ -130,7 +136,8 @@ def _open_text(path: Path | zipfile.Path, stack: ExitStack) -> IO[str]:
         if file.peek(len(magic)).startswith(magic):
             file = stack.enter_context(decompress(file))
             break
-    return io.TextIOWrapper(file, json.detect_encoding(file.peek(4)[:4]), errors="replace")
+    encoding = json.detect_encoding(file.peek(4)[:4])
+    return stack.enter_context(io.TextIOWrapper(file, encoding, errors="replace"))
 
 
 def _numbered_lines(file: IO[str], name: str) -> Iterator[tuple[int, str]]:
@@ -164,7 +171,7 @@ def _find_table(
         missing = min(missing, [each for each in required if each not in columns], key=len)
         if columns and not missing:
             below = head[number:]
-            mark = _decimal_mark([cell for _, row in below for cell in _split(row, separator)])
+            mark = decimal_mark([cell for _, row in below for cell in _split(row, separator)])
             return Table(name, header, columns, separator, mark, itertools.chain(below, lines))
     if not any(text.strip() for _, text in head):
         raise UserError(f"{name} is empty.")
@@ -175,6 +182,6 @@ def _find_table(
     )
 
 
-def _decimal_mark(cells: list[str]) -> str | None:
+def decimal_mark(cells: list[str]) -> str | None:
     shown = {mark: sum(map(bool, map(_SHOWS_MARK[mark].fullmatch, cells))) for mark in ".,"}
     return max(shown, key=shown.__getitem__) if any(shown.values()) else None

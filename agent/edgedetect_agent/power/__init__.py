@@ -1,0 +1,1 @@
+"""What this board draws: its sensors, and the integral of their readings."""

@@ -1,0 +1,75 @@
+"""The options of the commands that read a power log."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from edgedetect_lab.energy.options import LogOptions
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def positive(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise click.BadParameter(f"{text} is not a number above 0.")
+    return float(text)
+
+
+_QUANTITIES = {
+    "time": "s, ms, us",
+    "power": "W, mW, uW",
+    "voltage": "V, mV",
+    "current": "A, mA, uA",
+}
+_OPTIONS = [
+    *(
+        click.option(f"--{name}", metavar="COLUMN", help=f"The {name} column: heading or number.")
+        for name in _QUANTITIES
+    ),
+    *(
+        click.option(f"--{name}-unit", metavar="UNIT", help=f"Such as {units}.")
+        for name, units in _QUANTITIES.items()
+    ),
+    click.option(
+        "--use", type=click.Choice(["power", "volts-amps"]), help="Which to trust if they disagree."
+    ),
+    click.option(
+        "--interval",
+        type=positive,
+        metavar="NUMBER",
+        help="Seconds between rows, in place of stamps.",
+    ),
+    click.option(
+        "--volts",
+        type=positive,
+        metavar="NUMBER",
+        help="The supply's voltage, for a log of current.",
+    ),
+    click.option(
+        "--shunt-ohms", type=positive, metavar="NUMBER", help="The shunt's resistance, often 0.1."
+    ),
+    click.option(
+        "--max-gap",
+        type=positive,
+        metavar="NUMBER",
+        help="Leave out longer steps, in seconds.  [default: ten usual steps, and at least 2]",
+    ),
+    click.option("--decimal", type=click.Choice(["point", "comma"]), help="The decimal mark."),
+    click.option("--where", metavar="COLUMN=VALUE", help="Read only these rows, of one sensor."),
+]
+
+
+def log_options(function: Function) -> Function:
+    for option in reversed(_OPTIONS):
+        function = option(function)
+    return function
+
+
+def chosen(options: dict[str, Any]) -> "LogOptions":
+    from edgedetect_lab.energy.options import LogOptions
+
+    return LogOptions(**{each.name: options[each.name] for each in dataclasses.fields(LogOptions)})

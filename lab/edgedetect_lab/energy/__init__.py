@@ -1,0 +1,1 @@
+"""Power logs as people write them, and the energy in them."""
