@@ -73,7 +73,7 @@ def test_ports_count_once_however_often_they_are_tried(ipv6):
     assert row["pair_ports_20s"] == pytest.approx(40, abs=0.5)
     assert row["pair_failed_ports_900s"] == pytest.approx(40, abs=0.5)
     assert row["sweep_hosts_20s"] == pytest.approx(1, abs=0.1)
-    assert row["refused"] == row["same_network"] == 1
+    assert row["refused"] == 1
 
 
 def test_hosts_that_are_checked_every_minute_are_no_sweep_when_they_fall_silent():

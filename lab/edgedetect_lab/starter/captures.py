@@ -42,7 +42,7 @@ class Capture:
     @cached_property
     def week_long(self) -> bool:
         """A recording, unlike a file that joins a few packets from days apart."""
-        return len(self.packets) > 10_000 and bool(self.packets["clock"][-1] > 6 * DAY)
+        return len(self.packets) > 5_000 and bool(self.packets["clock"][-1] > 6 * DAY)
 
     def labels(self) -> Array:
         flows = self.seen.snapshots

@@ -40,7 +40,7 @@ def site_week(benign: Sequence[Capture], seed: int = 0) -> Records:
         device = len(recordings) + index * (DEVICES - len(recordings)) // len(short)
         packets = _as_device(capture.packets, device)
         clock = np.diff(packets["clock"], prepend=0).clip(max=_LONGEST_PAUSE).cumsum()
-        parts += [_at(packets, clock + random.integers(WEEK - clock[-1])) for _ in range(REPLAYS)]
+        parts += [_at(packets, (clock + random.integers(WEEK)) % WEEK) for _ in range(REPLAYS)]
     lan = _through_resolver(join(parts))
     return _in_order([lan, _through_nat(lan), _monitoring(seed)])
 
