@@ -44,8 +44,9 @@ class PageConfig(ListenConfig, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         super().__post_init__()
         url = urlsplit(self.url or "")
-        if self.url and not (url.scheme in ("http", "https") and url.hostname):
-            raise ValueError("url must be whole, such as https://fleet.example.org")
+        whole = url.scheme in ("http", "https") and url.hostname
+        if self.url and not (whole and self.url.rstrip("/").endswith(f"//{url.netloc}")):
+            raise ValueError("url takes a host and no path, such as https://fleet.example.org")
 
 
 class MetricsConfig(ListenConfig, frozen=True, kw_only=True):

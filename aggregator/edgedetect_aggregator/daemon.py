@@ -9,8 +9,12 @@ import msgspec
 
 from edgedetect_aggregator.config import AggregatorConfig
 from edgedetect_aggregator.coordinator import Coordinator, Finished
+from edgedetect_aggregator.monitoring.services import check_services, start_services
+from edgedetect_aggregator.monitoring.view import Moment, View
+from edgedetect_aggregator.page_labels import WaitingLabels
 from edgedetect_aggregator.records import DATABASE_FILE, MIGRATIONS, Records
-from edgedetect_aggregator.status import FleetStatus, explain, fleet_status
+from edgedetect_aggregator.status import FleetStatus, explain, fleet_status, is_stalled
+from edgedetect_aggregator.summaries import Summaries
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.protocol import messages
 from edgedetect_shared.protocol.bundle import Bundle
@@ -28,6 +32,8 @@ INBOX_BYTES = 64 << 20
 TICK_SECONDS = 0.5
 # A steady stream of messages may put off the timers by this much.
 LONGEST_TICK_SECONDS = 30.0
+# How old the page's and the metrics' picture of the nodes may be.
+VIEW_SECONDS = 2.0
 
 
 def check(config: AggregatorConfig) -> Bundle:
@@ -41,6 +47,7 @@ def check(config: AggregatorConfig) -> Bundle:
     bundle.origin()
     if bundle.broker.tls:
         tls_context(bundle)
+    check_services(config, bundle)
     return bundle
 
 
@@ -64,6 +71,14 @@ class Aggregator:
             if self.coordinator.ledger.take_snapshot(bundle.origin()):
                 self.records.add_checkpoint(Finished(self.coordinator.ledger.current, None, True))
         self._flush(force=True)
+        self._remember_nodes()
+        self._link = False, time.monotonic()
+        self._page_labels = WaitingLabels(saved)
+        self.view = View(bundle.membership.fleet, config.state_dir / DATABASE_FILE, self._moment())
+
+    def start(self) -> None:
+        start_services(self._config, self._bundle, self.view, self._page_labels)
+        self.transport.start()
 
     def step(self) -> None:
         """Handle one message or wait a moment for one, and do what is due."""
@@ -80,6 +95,8 @@ class Aggregator:
             if due:
                 self._tick()
             self._flush(force=due)
+            if self.view.age_seconds >= VIEW_SECONDS:
+                self.view.show(self._moment())
         except sqlite3.Error as error:
             raise UserError(
                 f"Cannot write to {self._config.state_dir}: {error}. Check the free space."
@@ -90,12 +107,33 @@ class Aggregator:
         self._store.close()
 
     def status(self) -> FleetStatus:
-        status = fleet_status(self.coordinator)
+        status = Summaries(self._store.database).completed(self._live_status())
         status.history = self.records.history()
+        return status
+
+    def _live_status(self) -> FleetStatus:
+        status = fleet_status(self.coordinator)
+        status.stalled = self._is_stalled()
         status.certificate_expires = self._bundle.certificate_expires
         if dropped := self.transport.counters["dropped_messages"]:
             status.dropped["oversized, or more than the inbox holds"] = dropped
         return status
+
+    def _is_stalled(self) -> bool:
+        return is_stalled(self.coordinator, 2 * self._config.training.deadline_seconds)
+
+    def _moment(self) -> Moment:
+        connected, now = self.transport.connected, time.monotonic()
+        if connected != self._link[0]:
+            self._link = connected, now
+        settled = now - self._link[1] >= self._config.training.silent_seconds
+        return Moment(self._live_status(), connected, settled, dict(self.records.arrived))
+
+    def _remember_nodes(self) -> None:
+        """A node that died while the aggregator was away is silent, and not new."""
+        for name, (heard, facts) in self.records.last_reports().items():
+            if node := self.coordinator.nodes.get(name):
+                node.facts, node.remembered = facts, node.heard - max(time.time() - heard, 0)
 
     def _tick(self) -> None:
         self._ticked, now, schedule = time.monotonic(), time.time(), self._config.training
@@ -106,8 +144,8 @@ class Aggregator:
             self._woke = now
             self.coordinator.outlet.save("woke", repr(now).encode())
         self.coordinator.tick()
-        running = self.coordinator.round
-        if running and self._ticked - running.opened > 2 * schedule.deadline_seconds:
+        self._page_labels.attend(self.coordinator)
+        if self._is_stalled():
             explanation = explain(self.coordinator)
             if explanation != self._explained:
                 log.warning(explanation)
@@ -171,7 +209,7 @@ def run(config: AggregatorConfig) -> None:
     """Until SIGTERM or SIGINT. It is ready once its state is loaded, with or without a broker."""
     service = Service()
     with contextlib.closing(Aggregator(config)) as aggregator:
-        aggregator.transport.start()
+        aggregator.start()
         service.ready()
         while not service.stopping:
             aggregator.step()

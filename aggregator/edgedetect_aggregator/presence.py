@@ -16,6 +16,8 @@ class Presence:
     heard: float
     beat: Heartbeat | None = None
     facts: Facts = field(default_factory=dict)
+    # When an earlier run of the aggregator heard `facts`, on this run's clock.
+    remembered: float | None = None
     late: bool = False
     returns: int = 0
     # Where the node stood when it was last helped to catch up, and when that was.

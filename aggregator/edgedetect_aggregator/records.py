@@ -2,15 +2,17 @@
 
 import sqlite3
 import time
-from datetime import datetime
+from collections import Counter
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
+from edgedetect_aggregator import incidents
 from edgedetect_aggregator.config import Retention
 from edgedetect_aggregator.coordinator import Finished
 from edgedetect_aggregator.status import StoredModel
-from edgedetect_shared.protocol.messages import Heartbeat, Incidents, Key, Snapshot
+from edgedetect_shared.protocol.messages import Facts, Heartbeat, Incidents, Numbers, Snapshot
 from edgedetect_shared.protocol.store import SAVES_TABLE
 
 DATABASE_FILE = "aggregator.db"
@@ -21,24 +23,23 @@ INSTANCES_KEPT = 8
 
 MIGRATIONS = [
     f"""{SAVES_TABLE};
-    CREATE TABLE incidents (
-        serial INTEGER PRIMARY KEY, node TEXT NOT NULL, instance TEXT NOT NULL, id INTEGER NOT NULL,
-        time REAL NOT NULL, received REAL NOT NULL, category TEXT NOT NULL, eve TEXT NOT NULL,
-        UNIQUE (node, id, time));
-    CREATE INDEX incidents_by_time ON incidents (time);
-    CREATE INDEX incidents_by_node ON incidents (node, time);
-    CREATE INDEX incidents_by_category ON incidents (category, time);
+    {incidents.SCHEMA};
     CREATE TABLE cursors (
         serial INTEGER PRIMARY KEY, node TEXT NOT NULL, instance TEXT NOT NULL,
         upto INTEGER NOT NULL, UNIQUE (node, instance));
     CREATE TABLE nodes (name TEXT PRIMARY KEY, heard REAL NOT NULL, facts TEXT NOT NULL);
     CREATE TABLE rounds (
         serial INTEGER PRIMARY KEY, lineage INTEGER NOT NULL, step INTEGER NOT NULL,
-        time REAL NOT NULL, seconds REAL NOT NULL, senders INTEGER NOT NULL, model TEXT NOT NULL);
+        time REAL NOT NULL, seconds REAL NOT NULL, senders INTEGER NOT NULL, model TEXT NOT NULL,
+        reports INTEGER DEFAULT 0, bytes_sent REAL DEFAULT 0, bytes_received REAL DEFAULT 0,
+        cpu_seconds REAL DEFAULT 0, peak_bytes REAL, metered INTEGER DEFAULT 0,
+        joules REAL DEFAULT 0);
+    CREATE INDEX rounds_by_step ON rounds (lineage, step);
     CREATE TABLE costs (
         serial INTEGER PRIMARY KEY, node TEXT NOT NULL, lineage INTEGER NOT NULL,
         step INTEGER NOT NULL, time REAL NOT NULL, costs TEXT NOT NULL,
         UNIQUE (lineage, step, node));
+    CREATE INDEX costs_by_node ON costs (node);
     CREATE TABLE models (
         serial INTEGER PRIMARY KEY, digest TEXT NOT NULL, lineage INTEGER NOT NULL,
         step INTEGER NOT NULL, time REAL NOT NULL, snapshot BLOB NOT NULL,
@@ -46,18 +47,13 @@ MIGRATIONS = [
 ]
 
 
-class _Alert(msgspec.Struct):
-    category: Key
-
-
-class _Eve(msgspec.Struct):
-    timestamp: Key
-    alert: _Alert
-
-
 class Records:
+    """`arrived` counts new incidents by category."""
+
     def __init__(self, database: sqlite3.Connection, keep: Retention) -> None:
         self._database, self._keep = database, keep
+        self._search = incidents.IncidentSearch(database)
+        self.arrived: Counter[str] = Counter()
 
     def _trim(self, table: str, rows: int) -> None:
         self._database.execute(
@@ -73,20 +69,14 @@ class Records:
         """Stores a batch that leaves no gap. Returns how many of its incidents were unreadable."""
         if not batch.after <= self.cursor(node, batch.instance) < batch.upto:
             return 0
-        rows, now = [], time.time()
+        rows, now, last = [], time.time(), self._search.last_serial()
         for incident, content in batch.incidents:
-            try:
-                text = content.decode()
-                eve = msgspec.json.decode(text, type=_Eve)
-                moment = datetime.fromisoformat(eve.timestamp).timestamp()
-            except (ValueError, OverflowError, RecursionError, msgspec.DecodeError):
-                continue
-            rows.append((node, batch.instance, incident, moment, now, eve.alert.category, text))
-        self._database.executemany(
-            "INSERT INTO incidents VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE "
-            "SET category = excluded.category, eve = excluded.eve",
-            rows,
-        )
+            with suppress(ValueError, OverflowError):
+                whose = {"node": node, "instance": batch.instance, "id": incident}
+                rows.append(whose | incidents.columns(content, now))
+        self._database.executemany(incidents.UPSERT, rows)
+        new = self._database.execute("SELECT category FROM incidents WHERE serial > ?", (last,))
+        self.arrived.update(category for (category,) in new)
         self._database.execute(
             "REPLACE INTO cursors VALUES (NULL, ?, ?, ?)", (node, batch.instance, batch.upto)
         )
@@ -106,11 +96,33 @@ class Records:
             )
         if beat.costs is not None:
             lineage, _, step = beat.rank
-            self._database.execute(
+            inserted = self._database.execute(
                 "INSERT OR IGNORE INTO costs VALUES (NULL, ?, ?, ?, ?, ?)",
                 (node, lineage, step, now, _json(beat.costs)),
             )
+            if inserted.rowcount:
+                self._add_to_round(lineage, step, beat.costs)
             self._trim("costs", self._keep.costs)
+
+    def _add_to_round(self, lineage: int, step: int, costs: Numbers) -> None:
+        """Running sums, so that listing rounds need not read a thousand reports for each."""
+        summed = "mqtt_bytes_sent", "mqtt_bytes_received", "cpu_seconds", "joules"
+        self._database.execute(
+            "UPDATE rounds SET reports = reports + 1, bytes_sent = bytes_sent + ?, "
+            "bytes_received = bytes_received + ?, cpu_seconds = cpu_seconds + ?, "
+            "joules = joules + ?, metered = metered + ?, "
+            "peak_bytes = nullif(max(coalesce(peak_bytes, 0), ?), 0) WHERE serial = "
+            "(SELECT max(serial) FROM rounds WHERE lineage = ? AND step = ?)",
+            (
+                *(costs.get(name, 0) for name in summed),
+                *("joules" in costs, costs.get("worker_peak_bytes", 0), lineage, step),
+            ),
+        )
+
+    def last_reports(self) -> dict[str, tuple[float, Facts]]:
+        """When each node's status last came, and what it said."""
+        rows = self._database.execute("SELECT name, heard, facts FROM nodes")
+        return {name: (heard, msgspec.json.decode(facts)) for name, heard, facts in rows}
 
     def add_checkpoint(self, finished: Finished) -> None:
         head, now = finished.checkpoint, time.time()
@@ -118,7 +130,8 @@ class Records:
         if head.certificate and finished.seconds is not None:
             senders = len(head.certificate.tally.senders)
             self._database.execute(
-                "INSERT INTO rounds VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+                "INSERT INTO rounds (lineage, step, time, seconds, senders, model) "
+                "VALUES (?, ?, ?, ?, ?, ?)",
                 (head.lineage, step, now, finished.seconds, senders, model),
             )
             self._trim("rounds", self._keep.rounds)
@@ -141,12 +154,8 @@ class Records:
         return msgspec.msgpack.decode(row[0], type=Snapshot) if row else None
 
     def latest_incidents(self, node: str = "") -> list[dict[str, Any]]:
-        where = "WHERE node = :node" if node else ""
-        rows = self._database.execute(
-            f"SELECT node, eve FROM incidents {where} ORDER BY time DESC LIMIT :limit",
-            {"node": node, "limit": INCIDENTS_LISTED},
-        )
-        return [msgspec.json.decode(eve) | {"host": name} for name, eve in rows]
+        found = self._search.newest(incidents.Filter(node), INCIDENTS_LISTED)
+        return [msgspec.json.decode(each.eve) | {"host": each.node} for each in found]
 
 
 def _json(value: object) -> str:

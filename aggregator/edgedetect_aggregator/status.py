@@ -1,11 +1,13 @@
 """The state of a fleet, as `fleet status` and other readers get it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Literal
 
 import msgspec
 
 from edgedetect_aggregator.coordinator import Coordinator
+from edgedetect_aggregator.formats import percent
+from edgedetect_aggregator.health import TELLING_DROP_SHARE, drop_share, faults
 from edgedetect_aggregator.round import Phase, Round
 from edgedetect_shared.protocol.messages import Facts
 
@@ -13,6 +15,8 @@ NAMES_SHOWN = 10
 
 
 class NodeStatus(msgspec.Struct, kw_only=True):
+    """`overdue` says that it has had time to be heard, and was not."""
+
     name: str
     sends: bool
     holds: bool
@@ -21,8 +25,38 @@ class NodeStatus(msgspec.Struct, kw_only=True):
     instance: str = ""
     roster: int = 0
     step: int = 0
+    overdue: bool = False
+    takes_page_labels: bool = False
     problems: list[str] = []
     facts: Facts = {}
+
+    @property
+    def role(self) -> str:
+        return "+".join(["agent"] * self.sends + ["holder"] * self.holds)
+
+    @property
+    def present(self) -> bool:
+        return self.state in ("behind", "up to date")
+
+    @property
+    def well(self) -> bool:
+        return self.present and not self.problems
+
+
+class RoundSummary(msgspec.Struct):
+    """Costs are means over the nodes that reported them, but memory is the largest worker's."""
+
+    serial: int
+    step: int
+    time: float
+    seconds: float
+    senders: int
+    model: str
+    bytes_sent: float | None
+    bytes_received: float | None
+    cpu_seconds: float | None
+    peak_bytes: float | None
+    joules: float | None
 
 
 class StoredModel(msgspec.Struct):
@@ -33,7 +67,10 @@ class StoredModel(msgspec.Struct):
 
 
 class FleetStatus(msgspec.Struct, kw_only=True):
-    """`phase` is a round's, or "resting", or "stalled" if training is wanted and cannot begin."""
+    """`phase` is a round's, or "resting", or "stalled" if training is wanted and cannot begin.
+
+    `stalled` also covers a round that is spoiled or long overdue, but not a fleet too small.
+    """
 
     version: int = 1
     roster: int
@@ -49,6 +86,27 @@ class FleetStatus(msgspec.Struct, kw_only=True):
     dropped: dict[str, int]
     certificate_expires: float | None = None
     history: list[StoredModel] = []
+    stalled: bool = False
+    incidents_last_day: dict[str, int] = {}
+    unlabelled_last_day: int = 0
+    last_round: RoundSummary | None = None
+
+    @property
+    def training(self) -> str:
+        if self.stalled or self.phase in ("resting", "stalled"):
+            return "stalled" if self.stalled else "resting"
+        return "running"
+
+
+def worst_first(nodes: Iterable[NodeStatus]) -> list[NodeStatus]:
+    return sorted(nodes, key=lambda node: (node.present, node.well, node.name))
+
+
+def is_stalled(coordinator: Coordinator, patience: float) -> bool:
+    roster = coordinator.ledger.roster
+    if running := coordinator.round:
+        return running.phase is Phase.SPOILED or coordinator.clock() - running.opened > patience
+    return bool(coordinator.plan.rounds_left) and len(roster.agents) >= roster.min_senders
 
 
 def fleet_status(coordinator: Coordinator) -> FleetStatus:
@@ -72,23 +130,29 @@ def node_status(coordinator: Coordinator, name: str) -> NodeStatus:
     node, ledger = coordinator.nodes[name], coordinator.ledger
     sends, holds = name in ledger.roster.agents, name in ledger.roster.holders
     status = NodeStatus(name=name, sends=sends, holds=holds, state="never heard")
+    status.overdue, status.facts = not coordinator.is_present(name), node.facts
     if fault := coordinator.plan.faults.get(name):
         status.problems.append(f"proven fault: {fault}")
     if beat := node.beat:
         level = (beat.roster, beat.rank) == (ledger.roster.counter, ledger.rank)
-        present = coordinator.is_present(name)
-        status.state = "silent" if not present else "up to date" if level else "behind"
+        status.state = "silent" if status.overdue else "up to date" if level else "behind"
         status.heard_seconds_ago = round(coordinator.clock() - node.heard, 1)
         status.instance, status.roster, status.step = beat.instance, beat.roster, beat.rank[2]
-        status.facts, refused = node.facts, node.facts.get("model_refused")
+        status.takes_page_labels = beat.last_page_label is not None
+        refused = node.facts.get("model_refused")
         problems = [
             node.cloned and "two devices use this identity, as from a cloned card: enroll one anew",
-            node.facts.get("blind") and "blind: it sees no traffic but its own",
             beat.cannot_send,
             beat.cannot_hold,
             refused and f"refused the model: {refused}",
         ]
         status.problems += [str(problem) for problem in problems if problem]
+    elif node.remembered is not None:
+        status.state = "silent"
+        status.heard_seconds_ago = round(coordinator.clock() - node.remembered, 1)
+    status.problems += faults(node.facts).values()
+    if (share := drop_share(node.facts) or 0) >= TELLING_DROP_SHARE:
+        status.problems.append(f"has dropped {percent(share)} of its packets")
     return status
 
 

@@ -6,14 +6,20 @@ import click
 @click.command()
 @click.option("--config", "path", required=True, type=click.Path(dir_okay=False, path_type=Path))
 @click.option("--check", is_flag=True, help="Check the config and its bundle, and exit.")
-def command(path: Path, check: bool) -> None:
+@click.option("--test-notify", is_flag=True, help="Send each receiver a test message, and exit.")
+def command(path: Path, check: bool, test_notify: bool) -> None:
     """Run the fleet's training rounds, and keep its incidents. It holds no decryption key."""
     from edgedetect_aggregator import daemon
     from edgedetect_aggregator.config import AggregatorConfig
     from edgedetect_shared.config import load_config
 
     config = load_config(path, AggregatorConfig)
-    if check:
+    if test_notify:
+        from edgedetect_aggregator.monitoring.notifier import send_test
+
+        send_test(config.notify, daemon.check(config).membership.fleet)
+        click.echo("Each receiver took the message.")
+    elif check:
         daemon.check(config)
         click.echo(f"{path} is valid.")
     else:

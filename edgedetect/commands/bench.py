@@ -79,6 +79,16 @@ def scale(clients: tuple[int, ...]) -> None:
     _show(bench_scale(clients or (100, 1000)))
 
 
+@command.command()
+@click.option("--nodes", default=1000, show_default=True, type=click.IntRange(3, 5000))
+@click.option("--incidents", default=10**6, show_default=True, type=click.IntRange(100, 10**7))
+def page(nodes: int, incidents: int) -> None:
+    """The fleet page's time to answer, under every combination of its filters."""
+    from edgedetect_lab.bench.page import bench_page
+
+    _show(bench_page(nodes, incidents))
+
+
 @command.command("bytes")
 @PEER_PYTHON
 def bytes_(peer_python: Path | None) -> None:

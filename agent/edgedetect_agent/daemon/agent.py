@@ -19,6 +19,7 @@ from edgedetect_agent.capture.frames import Frames
 from edgedetect_agent.capture.live import LiveCapture, default_interface
 from edgedetect_agent.config import AgentConfig
 from edgedetect_agent.daemon.flow_log import FlowLog
+from edgedetect_agent.daemon.metrics import Metrics
 from edgedetect_agent.daemon.own_host import OwnHost
 from edgedetect_agent.daemon.recorder import Orders, Recorder, Report
 from edgedetect_agent.detector import Detector
@@ -49,6 +50,7 @@ class Agent:
         self._live: LiveCapture | None = None
         self._fleet = config.fleet and FleetLink(config.fleet, config.state_dir, config.model)
         self._taken_up: tuple[Orders, object] | None = None
+        self._metrics = Metrics(config.metrics)
         self._habits_restored = False
         self._due: dict[Callable[[], None], float] = {}
 
@@ -106,6 +108,7 @@ class Agent:
         table = FlowTable(flow_log.write if flow_log else None)
         self._detector = Detector(model, Tracker(), table, self._baseline, self._observe)
         stack.callback(self._finish)
+        self._metrics.start()
         if self._fleet:
             self._fleet.start()
 
@@ -185,7 +188,7 @@ class Agent:
             self._recorder.keep_habits(self._baseline.habits)
 
     def _publish_status(self) -> None:
-        status = self.status()
+        status = self._metrics.status = self.status()
         self._service.status(f"{status['packets']} packets, {status['incidents']} incidents")
         if self._fleet:
             self._fleet.report_status(status)

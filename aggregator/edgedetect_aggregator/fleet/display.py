@@ -1,12 +1,12 @@
 """A fleet's state for a terminal. Whatever a node or the aggregator said stays plain text."""
 
-import time
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
-from edgedetect_aggregator.fleet.authority import RENEW_WITHIN
-from edgedetect_aggregator.status import FleetStatus, NodeStatus
+from edgedetect_aggregator import formats
+from edgedetect_aggregator.health import certificate_warning, drop_share
+from edgedetect_aggregator.status import FleetStatus, NodeStatus, RoundSummary, worst_first
 from edgedetect_shared.protocol.roster import Roster
 
 DIGEST_DIGITS = 12
@@ -40,31 +40,50 @@ def describe_roster(roster: Roster) -> str:
     )
 
 
-def _expiry(expires: object) -> list[str]:
-    if not isinstance(expires, int | float):
-        return []
-    days = (expires - time.time()) / 86_400
-    soon = days < RENEW_WITHIN.days / 2
-    return [f"its certificate ends in {days:.0f} days: `fleet renew`"] if soon else []
-
-
 def _node_row(node: NodeStatus) -> list[object]:
-    role = "+".join(name for name, has in (("agent", node.sends), ("holder", node.holds)) if has)
-    heard = "" if node.heard_seconds_ago is None else f"{node.heard_seconds_ago:.0f} s ago"
-    problems = "; ".join(node.problems + _expiry(node.facts.get("certificate_expires")))
-    return [node.name, role, node.state, heard, node.step, node.facts.get("model", ""), problems]
+    facts, heard = node.facts, formats.ago(node.heard_seconds_ago)
+    packets = formats.count(facts.get("packets")), formats.percent(drop_share(facts))
+    model = node.step, facts.get("model", "")
+    return [node.name, node.role, node.state, heard, *packets, *model, "; ".join(node.problems)]
+
+
+def _describe_round(last: RoundSummary) -> str:
+    costs = [
+        f"{amount} {what}"
+        for amount, what in (
+            (formats.size(last.bytes_sent), "sent"),
+            (formats.size(last.bytes_received), "received"),
+            (formats.duration(last.cpu_seconds), "of CPU"),
+            (formats.size(last.peak_bytes), "of memory"),
+            (formats.measure(last.joules, "J"), "of energy"),
+        )
+        if amount
+    ]
+    took = f"The last round took {formats.duration(last.seconds)}, with {last.senders:,} senders."
+    return f"{took} For a node: {', '.join(costs)}." if costs else took
+
+
+def _describe_day(status: FleetStatus) -> str:
+    counts = [f"{amount:,} {name}" for name, amount in status.incidents_last_day.items() if amount]
+    unlabelled = f"; {status.unlabelled_last_day:,} without a verdict" if counts else "none"
+    return f"Incidents in 24 hours: {', '.join(counts)}{unlabelled}."
 
 
 def describe_status(status: FleetStatus) -> str:
-    header = "NODE", "ROLE", "STATE", "HEARD", "STEP", "DETECTS WITH", "PROBLEMS"
+    header = "NODE", "ROLE", "STATE", "HEARD", "PACKETS", "DROPPED", "STEP", "DETECTS WITH"
     dropped = ", ".join(f"{count:,} {reason}" for reason, count in status.dropped.items())
+    expiry = certificate_warning(status.certificate_expires)
     lines = [
         f"Roster {status.roster}, step {status.step}, model {status.model[:DIGEST_DIGITS]}.",
-        status.explanation,
-        *([f"Messages dropped: {dropped}."] if dropped else []),
-        *(f"The aggregator: {warning}." for warning in _expiry(status.certificate_expires)),
+        f"Training is stalled. {status.explanation}" if status.stalled else status.explanation,
+        status.last_round and _describe_round(status.last_round),
+        _describe_day(status),
+        f"Healthy nodes: {sum(node.well for node in status.nodes):,} of {len(status.nodes):,}.",
+        dropped and f"Messages dropped: {dropped}.",
+        expiry and f"The aggregator: {expiry}.",
     ]
-    return "\n".join([*map(plain, lines), "", table(header, map(_node_row, status.nodes))])
+    nodes = table((*header, "PROBLEMS"), map(_node_row, worst_first(status.nodes)))
+    return "\n".join([*map(plain, filter(None, lines)), "", nodes])
 
 
 def describe_history(status: FleetStatus) -> str:

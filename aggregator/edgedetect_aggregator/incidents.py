@@ -1,0 +1,236 @@
+"""The fleet's incidents: what is read from each, and searches that stay quick among millions.
+
+Every index ends in (category, verdict, moment), and a search names all the categories and verdicts
+that it wants. Whatever the filter, it then walks only index entries that match.
+"""
+
+import sqlite3
+from collections.abc import Sequence
+from datetime import datetime
+from itertools import pairwise
+from typing import Annotated, Any, NamedTuple
+
+import msgspec
+
+from edgedetect_shared.classes import CLASSES
+from edgedetect_shared.protocol.messages import Key
+from edgedetect_shared.protocol.roster import Count
+
+ANOMALY, OTHER = "Anomaly", "Other"
+CATEGORIES = (*CLASSES[1:], ANOMALY, OTHER)
+VERDICTS = UNLABELLED, CONFIRMED, DISMISSED = "unlabelled", "confirmed", "dismissed"
+# The year 2000. An earlier date is that of a board which has not found the time yet.
+EARLIEST = 946_684_800
+
+SCHEMA = """
+    CREATE TABLE incidents (
+        serial INTEGER PRIMARY KEY, node TEXT NOT NULL, instance TEXT NOT NULL, id INTEGER NOT NULL,
+        time REAL NOT NULL, received REAL NOT NULL, moment INTEGER NOT NULL,
+        category TEXT NOT NULL, verdict TEXT NOT NULL, source TEXT, target TEXT, eve TEXT NOT NULL,
+        UNIQUE (node, id, time));
+    CREATE INDEX incidents_by_category ON incidents (category, verdict, moment);
+    CREATE INDEX incidents_by_node ON incidents (node, category, verdict, moment);
+    CREATE INDEX incidents_by_source ON incidents (source, category, verdict, moment, serial, node);
+    CREATE INDEX incidents_by_target ON incidents (target, category, verdict, moment, serial, node)
+"""
+
+UPSERT = """
+    INSERT INTO incidents VALUES (NULL, :node, :instance, :id, :time, :received, :moment, :category,
+        :verdict, :source, :target, :eve)
+    ON CONFLICT DO UPDATE SET instance = :instance, category = :category, verdict = :verdict,
+        source = :source, target = :target, eve = :eve
+"""
+
+_Plain = str | int | float | bool | None
+# No deeper than a node sends, so that whatever is stored can be read again by anyone.
+_SHALLOW = msgspec.json.Decoder(dict[str, _Plain | list[_Plain] | dict[str, _Plain | list[_Plain]]])
+
+
+class Alert(msgspec.Struct):
+    category: Key
+
+
+class Details(msgspec.Struct):
+    reason: str = ""
+    verdict: Key | None = None
+    closed: bool = False
+    start: Key = ""
+    end: Key = ""
+    confidence: Annotated[float, msgspec.Meta(ge=0, le=2)] | None = None
+    flows: Count | None = None
+    packets: Count | None = None
+    bytes: Count | None = None
+    sources: Count = 1
+    targets: Count = 1
+    ports: Count | None = None
+    repeats: Count = 0
+
+
+class Event(msgspec.Struct):
+    """The parts of an EVE event that are shown."""
+
+    timestamp: Key
+    alert: Alert
+    incident: Details = msgspec.field(default_factory=Details)
+    src_ip: Key = ""
+    dest_ip: Key = ""
+    proto: Key = ""
+    dest_port: Count | None = None
+
+
+def columns(eve: bytes, received: float) -> dict[str, object]:
+    """Raises ValueError or OverflowError for what is no incident."""
+    try:
+        event = msgspec.convert(_SHALLOW.decode(eve), Event)
+    except msgspec.DecodeError as error:
+        raise ValueError(error) from error
+    time, verdict = datetime.fromisoformat(event.timestamp).timestamp(), event.incident.verdict
+    return {
+        "time": time,
+        "received": received,
+        # Where it is filed: no wrong clock may hide an incident, or pin it to the top of a list.
+        "moment": int(time if EARLIEST <= time <= received else received),
+        "category": event.alert.category if event.alert.category in CATEGORIES else OTHER,
+        "verdict": UNLABELLED if not verdict else DISMISSED if verdict == DISMISSED else CONFIRMED,
+        "source": event.src_ip,
+        # A search by address adds up the two ends.
+        "target": None if event.dest_ip == event.src_ip else event.dest_ip,
+        "eve": eve.decode(),
+    }
+
+
+class Listed(msgspec.Struct, array_like=True, dict=True):
+    serial: int
+    node: str
+    instance: str
+    id: int
+    moment: int
+    category: str
+    verdict: str
+    eve: str
+
+    def __post_init__(self) -> None:
+        self.event = msgspec.json.decode(self.eve, type=Event)
+
+    @property
+    def party(self) -> str:
+        """Whom it is about: the source or, in a flood from many, the victim."""
+        event = self.event
+        return f"on {event.dest_ip}" if self.category == "DDoS" else f"from {event.src_ip}"
+
+
+class Filter(NamedTuple):
+    node: str = ""
+    address: str = ""
+    categories: Sequence[str] = CATEGORIES
+    verdicts: Sequence[str] = VERDICTS
+    start: int = 0
+    end: int = 10**12
+
+
+class News(NamedTuple):
+    """`upto` is the serial to ask from next time."""
+
+    upto: int
+    total: int
+    latest: list[Listed]
+
+
+_VERDICT_IN = "verdict IN (SELECT value FROM json_each(:verdicts))"
+_CATEGORY_IN = "category IN (SELECT value FROM json_each(:categories))"
+
+
+class IncidentSearch:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+
+    def get(self, serial: int) -> Listed | None:
+        return next(iter(self._listed("serial = :serial", {"serial": serial})), None)
+
+    def newest(self, wanted: Filter, limit: int, before: Listed | None = None) -> list[Listed]:
+        last = (before.moment, before.serial) if before else (wanted.end, 0)
+        moment, serial = min(last, (wanted.end, 0))
+        picks = " UNION ALL ".join(
+            f"SELECT * FROM (SELECT serial FROM {source} AND {_CATEGORY_IN} AND {_VERDICT_IN} "
+            "AND moment BETWEEN :start AND :moment AND (moment < :moment OR serial < :serial) "
+            "ORDER BY moment DESC, serial DESC LIMIT :limit)"
+            for source in _sources(wanted)
+        )
+        values = _values(wanted) | {"moment": moment, "serial": serial, "limit": limit}
+        return self._listed(f"serial IN ({picks})", values)[:limit]
+
+    def counts(self, wanted: Filter, edges: Sequence[int]) -> list[dict[str, int]]:
+        """By category, for each span between two edges."""
+        spans = [(max(start, wanted.start), min(end, wanted.end)) for start, end in pairwise(edges)]
+        total = " + ".join(
+            f"(SELECT count(*) FROM {source} AND category = kind.value AND {_VERDICT_IN} "
+            "AND moment >= json_extract(span.value, '$[0]') "
+            "AND moment < json_extract(span.value, '$[1]'))"
+            for source in _sources(wanted)
+        )
+        found = self._gathered(
+            f"span.key, kind.value, {total}",
+            "json_each(:spans) span, json_each(:categories) kind",
+            _values(wanted) | {"spans": _json(spans)},
+        )
+        counts: list[dict[str, int]] = [{} for _ in spans]
+        for span, category, amount in msgspec.json.decode(found):
+            counts[span][category] = amount
+        return counts
+
+    def totals(self, wanted: Filter) -> dict[str, int]:
+        return self.counts(wanted, (wanted.start, wanted.end))[0]
+
+    def earliest(self) -> int | None:
+        query = (
+            "SELECT min((SELECT min(moment) FROM incidents WHERE category = kind.value AND verdict "
+            "= said.value)) FROM json_each(:categories) kind, json_each(:verdicts) said"
+        )
+        moment: int | None = self._database.execute(query, _values(Filter())).fetchone()[0]
+        return moment
+
+    def last_serial(self) -> int:
+        return int(self._database.execute("SELECT max(serial) FROM incidents").fetchone()[0] or 0)
+
+    def news(self, after: int, anomalies: bool, limit: int) -> News:
+        """Those that arrived after that serial, and that nobody has labelled."""
+        values = {"after": after, "upto": (upto := self.last_serial()), "limit": limit}
+        rows = (
+            "incidents NOT INDEXED WHERE serial > :after AND serial <= :upto "
+            f"AND verdict = '{UNLABELLED}'" + ("" if anomalies else f" AND category != '{ANOMALY}'")
+        )
+        (total,) = self._database.execute(f"SELECT count(*) FROM {rows}", values).fetchone()
+        picks = f"serial IN (SELECT serial FROM {rows} ORDER BY serial DESC LIMIT :limit)"
+        return News(upto, total, self._listed(picks, values))
+
+    def _listed(self, condition: str, values: dict[str, Any]) -> list[Listed]:
+        fields = ", ".join(Listed.__struct_fields__)
+        found = self._gathered(fields, f"incidents WHERE {condition}", values)
+        listed = msgspec.json.decode(found, type=list[Listed])
+        return sorted(listed, key=lambda each: (each.moment, each.serial), reverse=True)
+
+    def _gathered(self, fields: str, rows: str, values: dict[str, Any]) -> str:
+        """As one JSON row: during a round, a thread waits 5 ms for the interpreter at each row."""
+        query = f"SELECT json_group_array(json_array({fields})) FROM {rows}"
+        return str(self._database.execute(query, values).fetchone()[0])
+
+
+def _sources(wanted: Filter) -> list[str]:
+    node = "node = :node" if wanted.node else "1"
+    if wanted.address:
+        return [
+            f"incidents INDEXED BY incidents_by_{end} WHERE {end} = :address AND {node}"
+            for end in ("source", "target")
+        ]
+    return [
+        f"incidents INDEXED BY incidents_by_{'node' if wanted.node else 'category'} WHERE {node}"
+    ]
+
+
+def _values(wanted: Filter) -> dict[str, Any]:
+    lists = {"categories": _json(wanted.categories), "verdicts": _json(wanted.verdicts)}
+    return wanted._asdict() | lists
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()

@@ -1,0 +1,52 @@
+"""Reading the aggregator's records, from any thread and without holding up its writes."""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import msgspec
+
+from edgedetect_aggregator.incidents import UNLABELLED, Filter, IncidentSearch
+from edgedetect_aggregator.status import FleetStatus, RoundSummary
+
+DAY = 86_400
+
+
+class Summaries:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self.database, self.incidents = database, IncidentSearch(database)
+
+    def rounds(self, limit: int, before: int | None = None) -> list[RoundSummary]:
+        """Newest first."""
+        rows = self.database.execute(
+            "SELECT serial, step, time, seconds, senders, model, bytes_sent / reports, "
+            "bytes_received / reports, cpu_seconds / reports, peak_bytes, joules / metered "
+            "FROM rounds WHERE serial < ? ORDER BY serial DESC LIMIT ?",
+            (before or 2**62, limit),
+        )
+        return [RoundSummary(*row) for row in rows]
+
+    def costs_of(self, node: str, limit: int) -> list[tuple[int, float, dict[str, float]]]:
+        """The step, time and costs of its latest rounds."""
+        query = "SELECT step, time, costs FROM costs WHERE node = ? ORDER BY serial DESC LIMIT ?"
+        rows = self.database.execute(query, (node, limit))
+        return [(step, moment, msgspec.json.decode(costs)) for step, moment, costs in rows]
+
+    def completed(self, status: FleetStatus) -> FleetStatus:
+        """With the parts that come from the records."""
+        today = Filter(start=int(time.time()) - DAY)
+        unlabelled = self.incidents.totals(today._replace(verdicts=[UNLABELLED]))
+        return msgspec.structs.replace(
+            status,
+            incidents_last_day=self.incidents.totals(today),
+            unlabelled_last_day=sum(unlabelled.values()),
+            last_round=next(iter(self.rounds(1)), None),
+        )
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[Summaries]:
+    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database:
+        yield Summaries(database)

@@ -1,0 +1,180 @@
+"""How quickly a real aggregator's page answers, with a full store and a large fleet reporting."""
+
+import itertools
+import random
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from http.client import HTTPConnection
+from pathlib import Path
+from statistics import median
+from typing import Any
+from urllib.parse import urlencode
+
+import msgspec
+import psutil
+import yaml
+
+from edgedetect_agent.federation.pseudonyms import for_fleet
+from edgedetect_agent.incidents.eve import stored_to_eve, timestamp
+from edgedetect_agent.incidents.incident import Incident
+from edgedetect_agent.incidents.store import Stored
+from edgedetect_agent.starter import load_detector_model
+from edgedetect_aggregator.config import Retention
+from edgedetect_aggregator.fleet import changes
+from edgedetect_aggregator.fleet.folder import Book, Folder
+from edgedetect_aggregator.fleet.remote import Remote
+from edgedetect_aggregator.incidents import CATEGORIES
+from edgedetect_aggregator.records import DATABASE_FILE, MIGRATIONS, Records
+from edgedetect_aggregator.summaries import DAY
+from edgedetect_lab.bench.processes import Figure
+from edgedetect_lab.demo.processes import Processes, free_port, python
+from edgedetect_shared.durable import open_database
+from edgedetect_shared.errors import UserError
+from edgedetect_shared.facts import FACTS
+from edgedetect_shared.protocol.bundle import Bundle
+from edgedetect_shared.protocol.messages import MAX_INCIDENTS, Facts, Heartbeat, Incidents
+from edgedetect_shared.protocol.roster import AGGREGATOR, BROKER
+from edgedetect_shared.protocol.transport import Transport
+
+PATIENCE_SECONDS, HEARTBEAT_SECONDS = 600, 30
+HISTORY_DAYS, ROUNDS = 365, 100
+INSTANCE, LOUD_HOST, QUIET_HOST = "0" * 16, "host-0000000000", "host-0000000001"
+
+
+def bench_page(nodes: int, incidents: int) -> Iterator[Figure]:
+    work = f"The fleet page, with {nodes:,} nodes and {incidents:,} incidents"
+    names = [f"pi-{number:04}" for number in range(nodes)]
+    with tempfile.TemporaryDirectory() as scratch, Processes(path := Path(scratch)) as processes:
+        book = Book(name="bench", broker=f"mqtt://127.0.0.1:{free_port()}")
+        folder = changes.create(path / "fleet", book, names, load_detector_model())
+        _fill(path / DATABASE_FILE, names, incidents)
+        page, metrics = _start(processes, folder, path)
+        with _heartbeats(folder), Remote(folder, patience=PATIENCE_SECONDS) as remote:
+            processes.wait_until(
+                lambda: all(node.present for node in remote.status().nodes),
+                "the nodes",
+                PATIENCE_SECONDS,
+            )
+            times = [_fetch(page, each) for each in _searches(names, incidents)]
+            yield Figure(work, f"{len(times)} searches of incidents, median", median(times), "ms")
+            yield Figure(work, "the slowest of them", max(times), "ms")
+            yield Figure(work, "overview", _fetch(page, "/"), "ms")
+            others = "/nodes", "/nodes?show=attention", f"/nodes/{names[0]}", "/incidents/1"
+            slowest = max(_fetch(page, each) for each in (*others, "/nodes?name=9", "/rounds"))
+            yield Figure(work, "the slowest other screen", slowest, "ms")
+            yield Figure(work, "a scrape of the metrics", _fetch(metrics, "/metrics"), "ms")
+        resident = psutil.Process(processes.running[AGGREGATOR].pid).memory_info().rss
+        yield Figure(work, "aggregator, resident memory", resident / 2**20, "MB")
+
+
+def _searches(names: Sequence[str], incidents: int) -> Iterator[str]:
+    """Each filter absent, matching most and matching few; from the newest and from far down."""
+    now = int(time.time())
+    options: list[list[dict[str, object]]] = [
+        [{}, {"node": names[0]}, {"node": names[1]}],
+        [{}, {"address": LOUD_HOST}, {"address": QUIET_HOST}],
+        [{}, {"class": "PortScan"}, {"class": "Bot"}],
+        [{}, {"verdict": "unlabelled"}, {"verdict": "dismissed"}],
+        [{}, {"period": "24h"}, {"start": now - 40 * DAY, "end": now - 30 * DAY}],
+        [{}, {"before": incidents // 2}],
+    ]
+    for choice in itertools.product(*options):
+        yield f"/incidents?{urlencode([pair for each in choice for pair in each.items()])}"
+
+
+def _fetch(port: int, path: str) -> float:
+    start = time.perf_counter()
+    with closing(HTTPConnection("127.0.0.1", port)) as connection:
+        connection.request("GET", path)
+        response = connection.getresponse()
+        response.read()
+    if response.status != 200:
+        raise UserError(f"The page answered {path} with status {response.status}.")
+    return (time.perf_counter() - start) * 1000
+
+
+def _fill(path: Path, names: Sequence[str], incidents: int) -> None:
+    """Half are one host's scans at one node in the last day, the hard case for an index.
+
+    The rest spread over a year, all nodes, classes and verdicts.
+    """
+    with closing(open_database(path, MIGRATIONS)) as database, database:
+        database.execute("PRAGMA cache_size = -400000")
+        records = Records(database, Retention(incidents=incidents))
+        chance, eve, now = random.Random(0), _typical_event(), time.time()
+        for batch, first in enumerate(range(0, incidents, MAX_INCIDENTS)):
+            loud, events = batch % 2, []
+            node = names[0] if loud else names[batch // 2 % len(names)]
+            for number in range(first, min(first + MAX_INCIDENTS, incidents)):
+                age = chance.uniform(0, DAY if loud else HISTORY_DAYS * DAY)
+                eve["timestamp"] = timestamp(int((now - age) * 1e6))
+                eve["src_ip"] = LOUD_HOST if loud else f"host-{chance.randrange(5000):010}"
+                eve["alert"]["category"] = "PortScan" if loud else chance.choice(CATEGORIES[:-1])
+                verdicts = [None] if loud else [None, "dismissed", "Bot"]
+                eve["incident"] |= {"id": number, "verdict": chance.choice(verdicts)}
+                events.append((number, msgspec.json.encode(eve)))
+            cursor = records.cursor(node, INSTANCE)
+            records.add_incidents(node, Incidents(INSTANCE, cursor, cursor + 1, tuple(events)))
+        costs = dict.fromkeys(("mqtt_bytes_sent", "mqtt_bytes_received", "cpu_seconds"), 1.0)
+        for step in range(1, ROUNDS + 1):
+            database.execute(
+                "INSERT INTO rounds (lineage, step, time, seconds, senders, model) "
+                "VALUES (1, ?, ?, 1, ?, '')",
+                (step, now, len(names)),
+            )
+            for name in names:
+                beat = Heartbeat(INSTANCE, INSTANCE, 1, 1, (1, 1, step), b"", costs=costs)
+                records.add_heartbeat(name, beat)
+
+
+def _typical_event() -> dict[str, Any]:
+    counts = "id start end raised src_port dest_port flows packets bytes sources targets ports"
+    fields: dict[str, Any] = dict.fromkeys(counts.split(), 412)
+    fields |= dict.fromkeys(("src_ip", "dest_ip", "src_net", "dest_net"), "10.0.0.7")
+    reason = "412 ports on 10.0.0.7 in 3 s, 99% refused"
+    incident = Incident(
+        **fields, category="PortScan", reason=reason, proto=6, icmp=0, vlan=0, confidence=0.99
+    )
+    return for_fleet(stored_to_eve(Stored(0, None, incident)), b"key")
+
+
+def _start(processes: Processes, folder: Folder, path: Path) -> tuple[int, int]:
+    processes.start(BROKER, python("edgedetect_lab.demo.broker", folder.operator().broker.port))
+    processes.wait_until(lambda: processes.output(BROKER), "the broker", PATIENCE_SECONDS)
+    ports = {"page": free_port(), "metrics": free_port()}
+    config = {"state_dir": str(path), "bundle": str(folder.bundle(AGGREGATOR))}
+    listening = {name: {"listen": f"127.0.0.1:{port}"} for name, port in ports.items()}
+    (file := path / "aggregator.yaml").write_text(yaml.safe_dump(config | listening))
+    processes.start(AGGREGATOR, python("edgedetect", AGGREGATOR, "--config", file))
+    return ports["page"], ports["metrics"]
+
+
+@contextmanager
+def _heartbeats(folder: Folder) -> Iterator[None]:
+    """Every node's signed report at the default pace, all through one connection."""
+    bundles = [Bundle.load(folder.bundle(name)) for name in folder.roster.agents]
+    transport, stop = (
+        Transport(bundles[0], [bundles[0].topics.everyone], 0, quiet=True),
+        threading.Event(),
+    )
+    facts: Facts = {name: False if fact.kind == "flag" else 1234 for name, fact in FACTS.items()}
+
+    def send() -> None:
+        for sequence, bundle in enumerate(itertools.cycle(bundles), start=1):
+            beat = Heartbeat(INSTANCE, INSTANCE, sequence, 1, (1, 0, 0), b"", status=facts)
+            topic = bundle.topics.sent_by(bundle.identity.name)
+            transport.publish(topic, bundle.identity.seal(beat))
+            if stop.wait(HEARTBEAT_SECONDS / max(len(bundles), 1000)):
+                return
+
+    transport.start()
+    (thread := threading.Thread(target=send)).start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+        transport.stop()

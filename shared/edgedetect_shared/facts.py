@@ -1,0 +1,43 @@
+"""The numbers that a node reports of itself, as the fleet page and Prometheus name them."""
+
+import math
+from typing import Literal, NamedTuple
+
+
+class Fact(NamedTuple):
+    """A "count" rises from the agent's start. A name ends in its unit, if it has one."""
+
+    title: str
+    kind: Literal["count", "level", "flag"]
+
+
+FACTS = {
+    "capturing": Fact("The interface is up", "flag"),
+    "storing": Fact("Writes to the disk succeed", "flag"),
+    "blind": Fact("Sees no traffic but its own", "flag"),
+    "packets": Fact("Packets read", "count"),
+    "packets_dropped": Fact("Packets dropped by the kernel", "count"),
+    "packets_skipped": Fact("Packets that belong to no flow", "count"),
+    "flows": Fact("Flows", "count"),
+    "flows_open": Fact("Flows open", "level"),
+    "flows_evicted": Fact("Flows ended early in a full table", "count"),
+    "flows_allowed": Fact("Flagged flows allowed or dismissed", "count"),
+    "incidents": Fact("Incidents raised", "count"),
+    "incidents_dropped": Fact("Incidents dropped", "count"),
+    "samples_dropped": Fact("Samples dropped", "count"),
+    "hook_failures": Fact("Hook failures", "count"),
+    "dropped_messages": Fact("Messages dropped", "count"),
+    "inference_median_seconds": Fact("Scoring a batch, median", "level"),
+    "inference_p99_seconds": Fact("Scoring a batch, 99th percentile", "level"),
+    "daemon_resident_bytes": Fact("Memory of the daemon", "level"),
+    "worker_resident_bytes": Fact("Memory of the training worker", "level"),
+    "power_watts": Fact("Power", "level"),
+    "temperature_celsius": Fact("Temperature", "level"),
+    "throttled": Fact("The board is throttled", "flag"),
+    "epsilon_spent": Fact("Privacy budget spent", "level"),
+}
+
+
+def number(value: object) -> float | None:
+    """A node may put anything under any name."""
+    return float(value) if isinstance(value, int | float) and math.isfinite(value) else None
