@@ -26,7 +26,7 @@ from edgedetect_shared.errors import UserError
 TRIAL_SECONDS = 5
 LOWEST_RATE, HIGHEST_RATE, PRECISION = 500, 4_000_000, 1.1
 ORDINARY_RATE, ORDINARY_SECONDS, IDLE_SECONDS = 5000, 30, 30
-_SAMPLE_PACKETS, _MARKER_PORT, _START_SECONDS = 1_000_000, 4, 3
+_SAMPLE_PACKETS, _MARKER_PORT, _SETTLE_SECONDS = 1_000_000, 4, 2
 
 
 class Track:
@@ -62,7 +62,7 @@ class Track:
             inside = [*self._wire.inside(self._wire.sensor), *command]
             process = subprocess.Popen(inside, stdout=log, stderr=log, process_group=0)
         try:
-            time.sleep(_START_SECONDS)
+            self._wait_for_capture(process)
             yield psutil.Process(process.pid)
             process.terminate()
             with suppress(subprocess.TimeoutExpired):
@@ -71,6 +71,14 @@ class Track:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
+
+    def _wait_for_capture(self, process: subprocess.Popen[bytes]) -> None:
+        sockets = [*self._wire.inside(self._wire.sensor), "cat", "/proc/net/packet"]
+        while len(subprocess.check_output(sockets).splitlines()) < 2:
+            if process.poll() is not None:
+                raise UserError(f"A contestant did not start: {self._log.read_text()[-300:]}")
+            time.sleep(0.1)
+        time.sleep(_SETTLE_SECONDS)
 
     def replay(self, rate: float, seconds: float) -> float:
         """Returns the rate that the sender reached."""
