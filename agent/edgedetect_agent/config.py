@@ -15,6 +15,7 @@ from edgedetect_agent.federation import FleetConfig
 from edgedetect_agent.incidents.rules import Rule
 from edgedetect_agent.labels.names import parse_category, parse_network
 from edgedetect_agent.labels.times import parse_typed_time
+from edgedetect_agent.power.config import PowerConfig
 from edgedetect_shared.config import load_config
 from edgedetect_shared.listening import ListenConfig
 
@@ -95,6 +96,7 @@ class AgentConfig(msgspec.Struct, frozen=True, kw_only=True):
     eve: EveConfig = EveConfig()
     hook: HookConfig | None = None
     metrics: MetricsConfig = MetricsConfig()
+    power: PowerConfig = PowerConfig()
     fleet: FleetConfig | None = None
 
     def __post_init__(self) -> None:

@@ -1,5 +1,6 @@
 """Packets in, incidents out: the one path that files and live interfaces share."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from edgedetect_agent.incidents.evidence import attack_kinds, find_evidence
 from edgedetect_agent.incidents.incident import Incident
 from edgedetect_agent.incidents.rules import Rule
 from edgedetect_agent.incidents.tracker import Tracker
+from edgedetect_agent.latency import Latency
 from edgedetect_shared.classes import BENIGN
 from edgedetect_shared.model import Model
 
@@ -37,6 +39,7 @@ class Detector:
         self._baseline = baseline or Baseline()
         self._observer = observer
         self._featurizer = Featurizer()
+        self.latency = Latency()
 
     def add(self, packets: Records) -> list[Incident]:
         return self._score(self.table.add(packets))
@@ -53,7 +56,7 @@ class Detector:
         news = []
         for batch in batches:
             for snapshots, rows in self._featurizer.rows(batch):
-                probabilities = self.model.probabilities(rows)
+                probabilities = self._probabilities(rows)
                 kinds = attack_kinds(probabilities)
                 if (kinds != BENIGN).any():
                     news += self.tracker.add(find_evidence(snapshots, probabilities))
@@ -61,6 +64,12 @@ class Detector:
                 if self._observer:
                     self._observer(snapshots, rows, kinds)
         return news
+
+    def _probabilities(self, rows: Array) -> Array:
+        started = time.perf_counter()
+        probabilities = self.model.probabilities(rows)
+        self.latency.add(time.perf_counter() - started, len(rows))
+        return probabilities
 
     def _admit(self, anomalies: list[Incident]) -> list[Incident]:
         return [each for anomaly in anomalies for each in self.tracker.admit(anomaly)]

@@ -7,6 +7,7 @@ import time
 
 import msgspec
 
+from edgedetect_aggregator import exports
 from edgedetect_aggregator.config import AggregatorConfig
 from edgedetect_aggregator.coordinator import Coordinator, Finished
 from edgedetect_aggregator.monitoring.services import check_services, start_services
@@ -177,6 +178,9 @@ class Aggregator:
             if head and head.model.digest.hex().startswith(query.which):
                 return messages.Reply(query.nonce, snapshot=head.snapshot())
             return messages.Reply(query.nonce, snapshot=self.records.snapshot(query.which))
+        if query.about == "costs" or query.about == "rounds":
+            page = exports.page(self._store.database, query.about, query.which)
+            return messages.Reply(query.nonce, page)
         if query.about == "incidents":
             incidents = self.records.latest_incidents(query.which)
             return messages.Reply(query.nonce, msgspec.json.encode(incidents))

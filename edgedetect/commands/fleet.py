@@ -298,6 +298,29 @@ def export(operator: "Operator", digest: str, output: Path) -> None:
 
 
 @_subcommand
+@click.option("-o", "--output", type=_FILE, help="A .csv or .json file.  [default: CSV, printed]")
+@click.option("--rounds", is_flag=True, help="A row for each round, not each node's round.")
+@_json
+def costs(operator: "Operator", output: Path | None, rounds: bool, as_json: bool) -> None:
+    """Export what each round cost each node: memory, time, bytes and energy."""
+    import sys
+    from contextlib import nullcontext
+
+    from edgedetect_aggregator import exports
+    from edgedetect_shared.durable import replacing
+
+    table: exports.Table = "rounds" if rounds else "costs"
+    with (
+        replacing(output) if output else nullcontext(sys.stdout) as file,
+        operator.remote() as remote,
+    ):
+        if as_json or (output and output.suffix.lower() == ".json"):
+            file.writelines(exports.json_lines(remote.records(table), table))
+        else:
+            file.writelines(exports.csv_lines(remote.records(table), exports.COLUMNS[table]))
+
+
+@_subcommand
 @click.argument("node", default="")
 @_json
 def incidents(operator: "Operator", node: str, as_json: bool) -> None:

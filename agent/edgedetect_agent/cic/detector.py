@@ -54,9 +54,7 @@ class CicDetector(Detector):
         flows, rows = cic_columns(packets)
         flows["clock"] = flows["clock"].clip(max=self.cutter.clock)
         order = flows["clock"].argsort(kind="stable")
-        return self.tracker.add(
-            find_evidence(flows.take(order), self.model.probabilities(rows[order]))
-        )
+        return self.tracker.add(find_evidence(flows.take(order), self._probabilities(rows[order])))
 
     def _score(self, batches: Iterable[Records]) -> list[Incident]:
         """The usual flows are still logged and sampled, though this model cannot read them."""

@@ -27,6 +27,9 @@ from edgedetect_agent.federation import FleetLink
 from edgedetect_agent.flows.table import FlowTable
 from edgedetect_agent.incidents.tracker import Tracker
 from edgedetect_agent.labels.sampler import Sampler
+from edgedetect_agent.power.board import Board
+from edgedetect_agent.power.gauge import PowerGauge
+from edgedetect_agent.power.sensors import sensor_if_any
 from edgedetect_agent.starter import load_detector_model
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.service import Service
@@ -48,9 +51,12 @@ class Agent:
         self._decoder = Decoder(self._clock)
         self._baseline = Baseline(config.networks)
         self._live: LiveCapture | None = None
-        self._fleet = config.fleet and FleetLink(config.fleet, config.state_dir, config.model)
+        self._fleet = config.fleet and FleetLink(
+            config.fleet, config.state_dir, config.model, config.power
+        )
         self._taken_up: tuple[Orders, object] | None = None
         self._metrics = Metrics(config.metrics)
+        self._power = PowerGauge(sensor_if_any(config.power), Board())
         self._habits_restored = False
         self._due: dict[Callable[[], None], float] = {}
 
@@ -88,6 +94,8 @@ class Agent:
             "storing": recorder.trouble is None,
             "blind": self._live is not None and self._own_host.is_blind,
             "model": self._detector.model.digest.hex()[:12],
+            **self._detector.latency.facts(),
+            **self._power.facts,
         }
 
     def _start(self, stack: ExitStack) -> None:
@@ -109,6 +117,7 @@ class Agent:
         self._detector = Detector(model, Tracker(), table, self._baseline, self._observe)
         stack.callback(self._finish)
         self._metrics.start()
+        self._power.start()
         if self._fleet:
             self._fleet.start()
 

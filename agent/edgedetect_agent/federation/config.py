@@ -5,6 +5,7 @@ from typing import Annotated
 
 import msgspec
 
+from edgedetect_agent.power.config import PowerConfig
 from edgedetect_shared.protocol.address import Broker
 
 
@@ -31,6 +32,7 @@ class HolderConfig(msgspec.Struct, frozen=True, kw_only=True):
 
     state_dir: Path
     fleet: FleetConfig
+    power: PowerConfig = PowerConfig()
 
 
 class WorkerOrders(HolderConfig, frozen=True, kw_only=True):

@@ -11,6 +11,7 @@ import numpy as np
 
 from edgedetect_agent.federation.config import WorkerOrders
 from edgedetect_agent.federation.local import CannotSendError
+from edgedetect_agent.federation.meter import Meter
 from edgedetect_agent.federation.pseudonyms import for_fleet
 from edgedetect_agent.site import Site
 from edgedetect_shared.arrays import Integers, Rows
@@ -33,6 +34,7 @@ class Host:
     def __init__(self, state_dir: Path) -> None:
         self._budget = PrivacyBudget(state_dir / "privacy-budget")
         self.excuse: Callable[[], str | None] = lambda: None
+        self.meter = Meter()
 
     def examples(self, model: Model) -> Examples:
         raise CannotSendError("runs as a holder, without an agent")
@@ -54,10 +56,11 @@ class Host:
         except UserError as error:
             raise CannotSendError(str(error)) from error
         seed = secrets.randbits(128)
-        votes, pending = local_step(
-            head.origin, head.state, client, rows, labels, settings, seed, row_weights=row_weights
+        return local_step(
+            *(head.origin, head.state, client, rows, labels, settings, seed),
+            row_weights=row_weights,
+            compressing=lambda: self.meter.phase("smartify"),
         )
-        return votes, pending
 
     def labels_revision(self) -> int:
         return 0

@@ -14,6 +14,7 @@ from pathlib import Path
 import msgspec
 
 from edgedetect_agent.federation.config import FleetConfig, WorkerOrders
+from edgedetect_agent.power.config import PowerConfig
 from edgedetect_shared.protocol.address import Broker
 from edgedetect_shared.protocol.membership import read_membership
 
@@ -28,10 +29,12 @@ STOP_SECONDS = 3
 
 
 class FleetLink:
-    def __init__(self, config: FleetConfig, state_dir: Path, model_path: Path | None) -> None:
+    def __init__(
+        self, config: FleetConfig, state_dir: Path, model_path: Path | None, power: PowerConfig
+    ) -> None:
         membership = read_membership(config.bundle)
         self._broker = Broker.parse(config.broker or membership.broker)
-        orders = WorkerOrders(state_dir=state_dir, fleet=config, model=model_path)
+        orders = WorkerOrders(state_dir=state_dir, fleet=config, model=model_path, power=power)
         self._orders = msgspec.json.encode(orders, enc_hook=str)
         self._channel: socket.socket | None = None
         self._endpoints: list[tuple[str, int]] = []

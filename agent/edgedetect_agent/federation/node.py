@@ -4,7 +4,6 @@ import contextlib
 import logging
 import os
 import time
-from pathlib import Path
 
 import msgspec
 
@@ -13,7 +12,11 @@ from edgedetect_agent.federation.config import HolderConfig
 from edgedetect_agent.federation.hosts import Host
 from edgedetect_agent.federation.member import Member
 from edgedetect_agent.federation.meter import Meter
+from edgedetect_agent.power.board import Board, resident
+from edgedetect_agent.power.sampler import Sampler
+from edgedetect_agent.power.sensors import sensor_if_any
 from edgedetect_shared.errors import UserError
+from edgedetect_shared.facts import number
 from edgedetect_shared.protocol.bundle import SHARE_FILE, SHARE_FORMAT, Bundle
 from edgedetect_shared.protocol.envelope import MAX_MESSAGE_BYTES, RejectedError
 from edgedetect_shared.protocol.messages import MAX_FACTS, MAX_TEXT, Facts
@@ -30,6 +33,8 @@ INBOX_BYTES = 4 * MAX_MESSAGE_BYTES
 OFFER_SECONDS = 300
 # Unless the daemon says that there are new incidents, the site's store is looked at this often.
 CHORE_SECONDS = 2.0
+# Of the daemon's status, what is kept with each round: detection goes on during training.
+LIVE_FIGURES = "inference_median_seconds", "inference_p99_seconds"
 
 
 class _Adoption(msgspec.Struct):
@@ -52,7 +57,9 @@ class Node:
         topics, name = bundle.topics, bundle.identity.name
         wanted = [topics.order("+"), topics.labels(name), topics.everyone, topics.sent_to(name)]
         self.transport = Transport(bundle, wanted, INBOX_BYTES)
-        saved, meter = self._store.load(), Meter(self._totals, self._memory)
+        saved, sensor, self._board = self._store.load(), sensor_if_any(config.power), Board()
+        sampler, logged = Sampler(sensor) if sensor else None, config.power.sensor == "log"
+        self._meter = host.meter = meter = Meter(self._totals, self._levels, sampler, logged)
         roster, _ = bundle.signed_roster()
         self._member = Member(bundle.identity, roster, saved, host, time.monotonic, meter)
         self._member.takes_page_labels = config.fleet.page_labels
@@ -89,8 +96,13 @@ class Node:
         self._flush()
         if transport.idle:
             member.sender.prepare()
+        if member.resting:
+            self._meter.rest()
         wait = min(self._beat_due, self._chores_due) - time.monotonic()
         if (payload := transport.receive(max(wait, 0))) is not None:
+            if member.resting:
+                self._meter.restart()
+            self._meter.arrived = transport.arrived
             member.receive(payload)
             self._flush()
 
@@ -120,6 +132,7 @@ class Node:
         effects = self._member.outlet.take()
         self._store.commit(effects.saves)
         topic = self._bundle.topics.sent_by(self._bundle.identity.name)
+        self._meter.sending()
         for _, payload in effects.sends:
             self.transport.publish(topic, payload)
 
@@ -184,7 +197,14 @@ class Node:
         return dict(list((ours | self.status | ours).items())[:MAX_FACTS])
 
     def _totals(self) -> dict[str, float]:
-        return {**self.transport.counters, "cpu_seconds": time.process_time()}
+        transport = self.transport
+        downloading = {"download_seconds": transport.download_seconds}
+        return {**transport.counters, **transport.wire.totals(), **downloading}
+
+    def _levels(self) -> dict[str, float]:
+        live = {name: number(self.status.get(name)) for name in LIVE_FIGURES}
+        known = {name: value for name, value in live.items() if value is not None}
+        return self._memory() | self._board.condition() | known
 
     def _memory(self) -> dict[str, float]:
         return {
@@ -203,13 +223,3 @@ def run_holder(config: HolderConfig) -> None:
         while not service.stopping:
             node.step()
             service.progressed()
-
-
-def resident(pid: int) -> dict[str, int]:
-    """From the kernel, which alone knows the peak."""
-    kinds = {"VmRSS:": "resident", "VmHWM:": "peak"}
-    try:
-        lines = [line.split() for line in Path(f"/proc/{pid}/status").read_text().splitlines()]
-    except OSError:
-        return {}
-    return {kinds[line[0]]: int(line[1]) * 1024 for line in lines if line[0] in kinds}

@@ -83,12 +83,12 @@ class Sender:
         else:
             self._meter.add("retries", 1)
         self._sent_at = self._clock()
+        self._meter.upload_queued()
         self._outlet.forward(AGGREGATOR, self._pending.payload)
 
     def acknowledged(self) -> None:
-        if self._sent_at is not None:
-            self._meter.add("upload_seconds", self._clock() - self._sent_at)
-            self._sent_at = None
+        self._meter.upload_acknowledged()
+        self._sent_at = None
 
     def settle(self) -> None:
         """After the head moves: the residual and drift term advance only if the votes counted."""

@@ -1,5 +1,6 @@
 """Power over time, integrated by trapezoids."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -35,8 +36,12 @@ class PowerCurve:
         return Energy(float(means @ seconds), float(seconds.sum()))
 
     def joules(self, start: float, end: float) -> float | None:
-        """For the whole span, at the mean power of its covered part. None if that is too small."""
-        joules, seconds = self.between(start, end)
-        if not seconds or seconds < LEAST_COVERAGE * (end - start):
+        return self.joules_in([(start, end)])
+
+    def joules_in(self, spans: Sequence[tuple[float, float]]) -> float | None:
+        """For the whole spans, at the mean power of their covered part. None if that is small."""
+        parts, whole = [self.between(*span) for span in spans], sum(b - a for a, b in spans)
+        seconds = sum(part.seconds for part in parts)
+        if not seconds or seconds < LEAST_COVERAGE * whole:
             return None
-        return joules * (end - start) / seconds
+        return sum(part.joules for part in parts) * whole / seconds

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 
 import msgspec
 
+from edgedetect_aggregator import exports
 from edgedetect_aggregator.fleet.folder import Folder
 from edgedetect_aggregator.status import FleetStatus
 from edgedetect_shared.errors import UserError
@@ -43,6 +44,7 @@ class Remote:
         wanted = [self._topics.order("roster"), self._topics.sent_to(OPERATOR)]
         self._transport = Transport(bundle, wanted, 8 * MAX_MESSAGE_BYTES, quiet=True)
         self.newer_roster: bytes | None = None
+        self._on_result: Callable[[messages.Result], object] = lambda _: None
 
     def __enter__(self) -> Self:
         self._transport.start()
@@ -73,13 +75,15 @@ class Remote:
                 continue
             if isinstance(signed.body, Roster) and signed.body.counter > self._roster.counter:
                 self._roster, self.newer_roster = signed.body, payload
+            if isinstance(signed.body, messages.Result):
+                self._on_result(signed.body)
             yield signed
 
     def _tell_aggregator(self, body: messages.Message) -> None:
         self._transport.publish(self._topics.sent_by(OPERATOR), self._bundle.identity.seal(body))
 
     def _ask(
-        self, about: Literal["status", "incidents", "model"], which: str = ""
+        self, about: Literal["status", "incidents", "model"] | exports.Table, which: str = ""
     ) -> messages.Reply:
         query = messages.Query(secrets.token_hex(8), about, which[:64], self._roster.counter)
         for signed in self._exchange(lambda: self._tell_aggregator(query), self._patience):
@@ -103,6 +107,18 @@ class Remote:
     def incidents(self, node: str = "") -> list[dict[str, Any]]:
         found: list[dict[str, Any]] = self._read(self._ask("incidents", node), list[dict[str, Any]])
         return found
+
+    def records(self, table: exports.Table) -> Iterator[exports.Row]:
+        """Oldest first."""
+        after = 0
+        while (page := self._read(self._ask(table, str(after)), exports.Page)).last > after:
+            yield from page.rows
+            after = page.last
+
+    def follow(self, on_result: Callable[[messages.Result], object]) -> None:
+        """Hear of each round's result, while waiting for any answer."""
+        self._on_result = on_result
+        self._transport.subscribe(self._topics.everyone)
 
     def model(self, digest_start: str = "") -> Model:
         """A model that holders vouched for, or that a roster named. By default the current one."""

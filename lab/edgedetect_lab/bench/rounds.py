@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from edgedetect_agent.federation.hosts import Host
 from edgedetect_agent.federation.member import Member
-from edgedetect_agent.federation.node import resident
+from edgedetect_agent.power.board import resident
 from edgedetect_agent.starter import load_detector_model
 from edgedetect_aggregator.config import Schedule
 from edgedetect_aggregator.coordinator import Coordinator

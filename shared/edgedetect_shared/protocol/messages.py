@@ -233,10 +233,10 @@ class Wake(Message, frozen=True):
 
 
 class Query(Message, frozen=True):
-    """`which` is the start of a model's digest, or a node whose incidents are wanted."""
+    """`which` is the start of a model's digest, a node for incidents, or a page of records."""
 
     nonce: Token
-    about: Literal["status", "incidents", "model"]
+    about: Literal["status", "incidents", "model", "costs", "rounds"]
     which: Key
     roster: Count
 

@@ -11,6 +11,7 @@ import socket
 import ssl
 import sys
 import threading
+import time
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -23,6 +24,7 @@ from edgedetect_shared.errors import UserError
 from edgedetect_shared.protocol.bundle import CA_FILE, CERTIFICATE_FILE, KEY_FILE, Bundle
 from edgedetect_shared.protocol.envelope import MAX_MESSAGE_BYTES
 from edgedetect_shared.protocol.membership import secret_file
+from edgedetect_shared.protocol.wire import TimedClient, WireCounter
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +49,11 @@ def tls_context(bundle: Bundle) -> ssl.SSLContext:
 
 
 class Transport:
-    """`counters` holds payload and MQTT bytes each way, connections made and messages dropped."""
+    """`counters` holds payload and MQTT bytes each way, connections made and messages dropped.
+
+    `download_seconds` adds up each message's time from its first bytes to its last, and `arrived`
+    is when the one that `receive` last gave came in.
+    """
 
     def __init__(
         self,
@@ -58,6 +64,8 @@ class Transport:
     ) -> None:
         self.broker = bundle.broker
         self.counters: Counter[str] = Counter()
+        self.wire = WireCounter()
+        self.download_seconds = self.arrived = 0.0
         self.problem = "no answer"
         self.peer = ""
         self._quiet = quiet
@@ -65,16 +73,17 @@ class Transport:
         self._subscriptions = list(subscriptions)
         self._room = max_queued_bytes
         self._lock = threading.Lock()
-        self._inbox: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[tuple[bytes, float] | None] = queue.SimpleQueue()
         self._subscribed = threading.Event()
         self._fresh = False
-        self._client = client = Client(CallbackAPIVersion.VERSION2, bundle.identity.name)
+        self._client = client = TimedClient(CallbackAPIVersion.VERSION2, bundle.identity.name)
         if self.broker.tls:
             client.tls_set_context(tls_context(bundle))
         # Jitter keeps a fleet from reconnecting in step.
         client.reconnect_delay_set(1, random.randint(*MAX_RECONNECT_SECONDS))
         client.suppress_exceptions = True
         client.on_socket_open = self._on_socket_open
+        client.on_socket_close = lambda *_: self.wire.follow(None)
         client.on_connect = self._on_connect
         client.on_connect_fail = self._on_connect_fail
         client.on_subscribe = self._on_subscribe
@@ -124,12 +133,14 @@ class Transport:
 
     def receive(self, seconds: float) -> bytes | None:
         try:
-            payload = self._inbox.get(timeout=seconds)
+            message = self._inbox.get(timeout=seconds)
         except queue.Empty:
             return None
-        if payload is not None:
-            with self._lock:
-                self._room += len(payload) + MESSAGE_OVERHEAD
+        if message is None:
+            return None
+        payload, self.arrived = message
+        with self._lock:
+            self._room += len(payload) + MESSAGE_OVERHEAD
         return payload
 
     @property
@@ -153,6 +164,8 @@ class Transport:
         # A round is a chain of small messages, and Nagle's delay would add 40 ms to each.
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.peer = connection.getpeername()[0]
+        self.wire.follow(connection)
+        self._client.reading_since = 0.0
 
     def _on_connect(
         self, client: Client, _data: None, _flags: object, reason: ReasonCode, _properties: object
@@ -194,11 +207,12 @@ class Transport:
         self._attempted.set()
 
     def _on_message(self, _client: Client, _data: None, message: MQTTMessage) -> None:
-        payload = bytes(message.payload)
+        payload, now = bytes(message.payload), time.monotonic()
+        self.download_seconds += now - (self._client.reading_since or now)
         self._count("received", message.topic, payload)
         with self._lock:
             if len(payload) > MAX_MESSAGE_BYTES or len(payload) + MESSAGE_OVERHEAD > self._room:
                 self.counters["dropped_messages"] += 1
                 return
             self._room -= len(payload) + MESSAGE_OVERHEAD
-        self._inbox.put(payload)
+        self._inbox.put((payload, now))
