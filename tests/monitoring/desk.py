@@ -1,0 +1,87 @@
+"""The aggregator's records and view around a simulated fleet, with no broker and no threads."""
+
+import json
+import re
+import time
+from datetime import UTC, datetime
+
+from edgedetect_aggregator.config import AggregatorConfig, PageConfig, Retention
+from edgedetect_aggregator.monitoring.view import Moment, View
+from edgedetect_aggregator.page.app import create_app
+from edgedetect_aggregator.page_labels import WaitingLabels
+from edgedetect_aggregator.records import DATABASE_FILE, MIGRATIONS, Records
+from edgedetect_aggregator.status import fleet_status, is_stalled
+from edgedetect_shared.durable import open_database
+from edgedetect_shared.protocol.messages import Incidents
+from edgedetect_shared.protocol.roster import AGGREGATOR
+from tests.federation.world import World
+
+PASSWORD = "correct horse battery"
+MARKUP = "<script>window.hit=1</script><img src=x onerror=window.hit=1>\"'{{7*7}}"
+
+
+def event(number, category="PortScan", *, at=None, src="host-aa", dest="host-bb", **details):
+    return {
+        "timestamp": datetime.fromtimestamp(time.time() if at is None else at, UTC).isoformat(),
+        "src_ip": src,
+        "dest_ip": dest,
+        "alert": {"category": category},
+        "incident": {"id": number, "reason": f"reason {number}", **details},
+    }
+
+
+class Desk:
+    def __init__(self, path):
+        self.path, self.world = path, World(path, 3)
+        self.world.settle()
+        self.database = open_database(path / DATABASE_FILE, MIGRATIONS)
+        self.database.execute("PRAGMA synchronous = OFF")
+        self.records, self.labels = Records(self.database, Retention()), WaitingLabels({})
+        self.view = View("test", path / DATABASE_FILE, None)
+        self.look()
+
+    def close(self):
+        self.database.close()
+
+    def config(self, **parts):
+        return AggregatorConfig(bundle=self.path, state_dir=self.path, **parts)
+
+    def look(self, **link):
+        """What the daemon does at each tick."""
+        coordinator = self.world.aggregator
+        self.labels.attend(coordinator)
+        self.world.flush(AGGREGATOR)
+        self.world.settle()
+        self.labels.attend(coordinator)
+        status = fleet_status(coordinator)
+        status.stalled = is_stalled(coordinator, 100)
+        self.view.show(Moment(status, arrived=self.records.arrived, **link))
+
+    def report(self, node, **facts):
+        self.world.members[node].heartbeat(facts)
+        self.world.flush(node)
+        self.look()
+
+    def allow_labels(self, node):
+        self.world.members[node].takes_page_labels = True
+        self.report(node)
+
+    def add(self, node, *events):
+        """Returns how many were refused."""
+        instance = self.world.members[node].outbox.instance
+        cursor = self.records.cursor(node, instance)
+        batch = tuple((each["incident"]["id"], json.dumps(each).encode()) for each in events)
+        with self.database:
+            return self.records.add_incidents(node, Incidents(instance, cursor, cursor + 1, batch))
+
+    def app(self, **config):
+        return create_app(PageConfig(**config), PASSWORD, self.view, self.labels)
+
+    def visitor(self, **config):
+        return self.app(**config).test_client()
+
+
+def log_in(visitor, **options):
+    """Returns the token that forms must carry."""
+    assert visitor.post("/login", data={"password": PASSWORD}, **options).status_code == 303
+    return re.search(r'name="token" value="([^"]+)"', visitor.get("/", **options).text)[1]

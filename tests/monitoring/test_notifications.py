@@ -1,0 +1,128 @@
+import time
+
+import pytest
+
+from edgedetect_aggregator.config import NotifyConfig, PageConfig
+from edgedetect_aggregator.fleet import changes
+from edgedetect_aggregator.monitoring.notifier import STATE_FILE, Notifier, receivers
+from edgedetect_shared.errors import UserError
+from edgedetect_shared.protocol.roster import AGGREGATOR
+from tests.federation.keys import dealer
+from tests.monitoring.desk import event
+from tests.monitoring.receivers import Mailbox, Webhook
+
+DAY = 86_400
+
+
+class Watch:
+    def __init__(self, desk, webhook, *more_urls, **options):
+        self._desk, self._webhook = desk, webhook
+        notify = NotifyConfig(urls=(webhook.url, *more_urls), **options)
+        self._config = desk.config(notify=notify, page=PageConfig(url="https://fleet.example.org"))
+        self.restart()
+
+    def restart(self):
+        self.notifier = Notifier(self._config, self._desk.view, lambda: self._desk.world.now)
+
+    def after(self, seconds=60, **link):
+        """What the webhook gets once the fleet has run for so long."""
+        self._desk.world.run(seconds)
+        self._desk.look(**link)
+        self._webhook.messages.clear()
+        self.notifier.step()
+        return self._webhook.heard.removesuffix("\nhttps://fleet.example.org/")
+
+
+def test_an_incident_is_told_at_once_and_a_storm_in_one_message(desk, webhook):
+    desk.add("pi-0", event(1))
+    watch = Watch(desk, webhook)
+    assert watch.after(0) == ""
+    desk.add("pi-0", event(2), event(3, "Anomaly"), event(4, verdict="dismissed"))
+    assert watch.after(0) == (
+        "pi-0: PortScan from host-aa: reason 2\nhttps://fleet.example.org/incidents/2"
+    )
+    desk.add("pi-1", *(event(number) for number in range(1000)))
+    assert watch.after(30) == ""
+    assert watch.after(30).endswith("reason 995\nAnd 995 more incidents.")
+    assert [each["title"] for each in webhook.messages] == ["EdgeDetect test: 1,000 incidents"]
+    assert watch.after() == ""
+
+
+def test_anomalies_are_told_on_request(desk, webhook):
+    watch = Watch(desk, webhook, anomalies=True)
+    desk.add("pi-0", event(1, "Anomaly"))
+    assert "Anomaly" in watch.after(0)
+
+
+def test_a_silent_node_and_stalled_training_are_told_once_and_so_is_their_end(desk, webhook):
+    watch, world = Watch(desk, webhook), desk.world
+    world.stop("pi-2")
+    assert watch.after(200) == "pi-2 is silent"
+    world.wake(1)
+    assert watch.after(200).startswith("Training is stalled. Step 1")
+    watch.restart()
+    assert watch.after() == ""
+    world.start("pi-2")
+    assert watch.after() == "Over: Training is stalled\nOver: pi-2 is silent"
+
+
+def test_a_fleet_too_small_to_train_is_no_alarm(desk, webhook):
+    watch = Watch(desk, webhook)
+    changes.revoke(desk.world.folder, ["pi-2"], dealer=dealer)
+    desk.world.publish()
+    desk.world.wake(1)
+    assert (watch.after(200), desk.view.now.status.phase) == ("", "stalled")
+
+
+def test_blindness_is_told_and_a_certificate_at_each_stage(desk, webhook):
+    watch, heard = Watch(desk, webhook), []
+    for days in (400, 170, 160, 20, 3, -1):
+        desk.report("pi-0", certificate_expires=time.time() + days * DAY)
+        heard.append(watch.after().removeprefix("pi-0: its certificate ").partition(":")[0])
+    stages = "ends within half a year", "", "ends within a month", "ends within a week"
+    assert heard == ["", *stages, "has ended"]
+    desk.report("pi-1", blind=True)
+    assert watch.after() == "pi-1: blind: it sees no traffic but its own"
+
+
+def test_a_lost_broker_is_one_alarm_and_says_nothing_of_the_nodes(desk, webhook):
+    watch, world = Watch(desk, webhook), desk.world
+    world.stop("pi-0")
+    assert watch.after(200) == "pi-0 is silent"
+    world.stop("pi-1")
+    assert watch.after(200, connected=False).startswith("The aggregator cannot reach the broker.")
+    assert "pi-" not in webhook.heard
+    world.start(AGGREGATOR)
+    assert watch.after(connected=False, settled=False) == ""
+    assert watch.after(settled=False) == "Over: The aggregator cannot reach the broker"
+
+
+def test_a_receiver_that_was_down_misses_nothing_and_holds_up_no_other(desk, webhook, caplog):
+    with Webhook() as other:
+        watch, webhook.status = Watch(desk, webhook, other.url), 500
+        desk.add("pi-0", event(1))
+        assert watch.after() == "" and watch.notifier.failures == 1
+        watch.restart()
+        webhook.status = 200
+        assert "reason 1" in watch.after()
+        assert len(other.messages) == 1
+    assert "notify.urls[0]" in caplog.text
+    assert "secret-token" not in caplog.text + (desk.path / STATE_FILE).read_text()
+
+
+def test_mail_arrives_and_a_node_can_put_no_mention_markup_or_link_in_it(desk, webhook):
+    with Mailbox() as mailbox:
+        watch = Watch(desk, webhook, mailbox.url)
+        desk.add("pi-0", event(1, reason="@all <!here> [a](https://example.org)\r\nBcc: x"))
+        text = "pi-0: PortScan from host-aa: ?all ??here? ?a?(https:?example.org)??Bcc: x"
+        assert watch.after(0).splitlines()[0] == text
+    (mail,) = mailbox.messages
+    assert mail["Subject"] == "EdgeDetect test: 1 incident"
+    assert text in mail.get_body(["plain"]).get_content()
+
+
+@pytest.mark.parametrize("url", ["hook.example.org/s3cret", "slack://s3cret", "worm://s3cret@x"])
+def test_a_bad_url_is_named_by_its_place_alone(url, caplog):
+    with pytest.raises(UserError, match=r"notify.urls\[1\]") as refusal:
+        receivers(NotifyConfig(urls=("json://127.0.0.1", url)))
+    assert "s3cret" not in str(refusal.value) + caplog.text

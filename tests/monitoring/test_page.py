@@ -1,0 +1,234 @@
+import html
+import re
+import time
+
+import pytest
+
+from edgedetect_aggregator.config import PageConfig
+from edgedetect_aggregator.fleet.display import describe_status
+from edgedetect_aggregator.page import access
+from edgedetect_aggregator.page.password import page_password
+from edgedetect_aggregator.page_labels import RESEND_SECONDS, WaitingLabels
+from edgedetect_shared.errors import UserError
+from edgedetect_shared.facts import FACTS
+from edgedetect_shared.protocol import messages
+from edgedetect_shared.protocol.roster import AGGREGATOR
+from tests.monitoring.desk import MARKUP, PASSWORD, event, log_in
+
+SCREENS = "/", "/nodes", "/nodes/pi-0", "/incidents", "/incidents/1", "/rounds"
+
+
+def words(response):
+    assert response.status_code == 200
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", response.text)).split())
+
+
+class TestScreens:
+    def test_nodes_show_health_drops_and_model_as_the_terminal_does(self, desk):
+        desk.report("pi-2", packets=950, packets_dropped=50, model="0123456789ab", storing=False)
+        shown = words(desk.visitor().get("/nodes"))
+        terminal = describe_status(desk.view.now.status)
+        for text in ("950", "5%", "0123456789ab", "cannot write to its disk"):
+            assert text in shown and text in terminal
+        assert shown.index("pi-2") < shown.index("pi-0")
+        assert "pi-0" not in words(desk.visitor().get("/nodes?show=attention"))
+        assert "2 of 3 1 needs attention" in words(desk.visitor().get("/"))
+
+    def test_a_round_shows_mean_costs_and_invents_no_energy(self, desk):
+        desk.world.train(2)
+        for finished in desk.world.aggregator.finished:
+            desk.records.add_checkpoint(finished)
+        for step, name, costs in [
+            (1, "pi-0", {"mqtt_bytes_sent": 9000}),
+            (2, "pi-0", {"mqtt_bytes_sent": 1000, "worker_peak_bytes": 5e7, "joules": 3}),
+            (2, "pi-0", {"mqtt_bytes_sent": 1000, "worker_peak_bytes": 5e7, "joules": 3}),
+            (2, "pi-1", {"mqtt_bytes_sent": 4000, "worker_peak_bytes": 7e7}),
+        ]:
+            beat = messages.Heartbeat("", "", 1, 1, (1, 1, step), b"", costs=costs)
+            desk.records.add_heartbeat(name, beat)
+        desk.database.commit()
+        assert re.search(
+            r"2.5 kB .* 70 MB 3 J .* 9 kB .* unknown", words(desk.visitor().get("/rounds"))
+        )
+        assert "4 kB" in words(desk.visitor().get("/nodes/pi-1"))
+
+    def test_filters_pages_and_bars_lead_to_the_right_incidents(self, desk):
+        desk.add("pi-0", *(event(number, at=time.time() - 9000) for number in range(60)))
+        desk.add("pi-1", event(77, "Bot", src="2001:db8::1"))
+        visitor = desk.visitor()
+        for query in ("node=pi-1", "class=Bot", "period=1h", "address=+2001:DB8:0::1&verdict="):
+            assert re.findall(r"reason (\d+)", visitor.get(f"/incidents?{query}").text) == ["77"]
+        page = html.unescape(visitor.get("/incidents?node=pi-0").text)
+        older = re.search(r'rel="next" href="([^"]+)', page)[1]
+        assert len(re.findall(r"reason \d+", visitor.get(f"/incidents{older}").text)) == 10
+        (bar,) = re.findall(r'href="(/incidents\?[^"]*start=[^"]+)', page)
+        assert "60 incidents" in words(visitor.get(bar))
+
+    @pytest.mark.parametrize("odd", [MARKUP, None, True, float("nan"), -float("inf"), -1e308])
+    def test_whatever_a_node_says_stays_text(self, desk, odd):
+        desk.add("pi-0", event(1, MARKUP[:64], src=MARKUP[:64], reason=MARKUP, verdict=MARKUP[:64]))
+        desk.report(
+            "pi-0", **dict.fromkeys([*FACTS, "model", "model_refused", "certificate_expires"], odd)
+        )
+        visitor = desk.visitor()
+        for path in (*SCREENS, f"/incidents?node={MARKUP[:64]}", f"/login?next={MARKUP}"):
+            response = visitor.get(path)
+            assert response.status_code == 200
+            assert "<script>" not in response.text and "<img src=x" not in response.text
+        assert MARKUP in words(visitor.get("/incidents/1"))
+
+    def test_a_bad_address_gets_a_reason(self, desk):
+        visitor = desk.visitor()
+        for path, status, reason in [
+            ("/incidents?class=Worm", 400, "class is one of DoS"),
+            (f"/incidents?start={10**20}", 400, "start"),
+            ("/nodes?page=0", 400, "page"),
+            ("/rounds?before=x", 400, "before"),
+            (f"/incidents/{10**30}", 404, "not found"),
+            ("/incidents/5", 404, "no such incident"),
+            ("/nodes/nobody", 404, "roster"),
+            ("/incidents?start=1900000000&end=1000000000&before=9", 200, "No incident matches"),
+            ("/incidents?start=86400&end=9999999999", 200, "No incident matches"),
+        ]:
+            response = visitor.get(path)
+            assert (response.status_code, reason in response.text) == (status, True), path
+
+
+class TestAccess:
+    @pytest.mark.parametrize(
+        ("config", "headers"),
+        [
+            ({"listen": "0.0.0.0:80"}, {}),
+            ({"url": "https://fleet.example.org"}, {}),
+            ({}, {"Host": "rebound.example.org"}),
+            ({}, {"Host": "127.0.0.1.example.org"}),
+            ({}, {"X-Forwarded-For": "192.0.2.1"}),
+        ],
+    )
+    def test_any_other_address_needs_a_login_even_to_read(self, desk, config, headers):
+        desk.add("pi-0", event(1))
+        desk.report("pi-0")
+        desk.look(connected=False)
+        visitor = desk.visitor(**config)
+        for path in (*SCREENS, "/nothing"):
+            response = visitor.get(path, headers=headers, follow_redirects=True)
+            assert response.request.path == "/login"
+            assert "pi-0" not in words(response) and "broker" not in words(response)
+        log_in(visitor, headers=headers)
+        assert all(visitor.get(path, headers=headers).status_code == 200 for path in SCREENS)
+
+    def test_a_change_needs_a_login_its_token_and_this_site(self, desk):
+        desk.add("pi-0", event(1))
+        desk.allow_labels("pi-0")
+        visitor = desk.visitor()
+
+        def dismiss(token, **headers):
+            form = {"verdict": "dismiss", "token": token}
+            status = visitor.post("/incidents/1", data=form, headers=headers).status_code
+            desk.look()
+            return status, desk.world.sites["pi-0"].verdicts
+
+        assert dismiss("") == (403, [])
+        token = log_in(visitor)
+        assert dismiss("") == dismiss("é") == (403, [])
+        for origin in ("http://localhost:81", "null"):
+            assert dismiss(token, Origin=origin) == (403, [])
+        for site in ("cross-site", "same-site"):
+            assert dismiss(token, **{"Sec-Fetch-Site": site}) == (403, [])
+        assert dismiss(token, Origin="http://localhost") == (303, [(1, "dismiss")])
+
+    def test_a_login_ends_when_told_and_in_time(self, desk, monkeypatch):
+        visitor = desk.visitor(listen="0.0.0.0:80")
+        token, cookie = log_in(visitor), visitor.get_cookie("edgedetect-80")
+        assert (cookie.http_only, cookie.same_site) == (True, "Lax")
+        visitor.post("/logout", data={"token": token})
+        visitor.set_cookie(cookie.key, cookie.value)
+        assert visitor.get("/").status_code == 302
+        monkeypatch.setattr(access, "SESSION_SECONDS", 0)
+        visitor.post("/login", data={"password": PASSWORD})
+        assert visitor.get("/").status_code == 302
+
+    def test_guessing_is_slowed_for_the_guesser_alone(self, desk):
+        visitor = desk.visitor()
+
+        def guess(password, address):
+            form, origin = {"password": password}, {"REMOTE_ADDR": address}
+            return visitor.post("/login", data=form, environ_base=origin).status_code
+
+        assert [guess("wrong", "127.0.0.2") for _ in range(6)] == [403] * 5 + [429]
+        assert (guess(PASSWORD, "127.0.0.2"), guess(PASSWORD, "127.0.0.3")) == (429, 303)
+
+    def test_a_login_leads_only_to_this_site(self, desk):
+        visitor, form = desk.visitor(), {"password": PASSWORD}
+        for wanted in ("//example.org", "/\\example.org", "https://example.org", "/\t/x", "/nodes"):
+            response = visitor.post("/login", data=form, query_string={"next": wanted})
+            assert response.location == ("/nodes" if wanted == "/nodes" else "/")
+
+    def test_the_password_is_made_once_or_read_as_people_save_it(self, desk):
+        assert page_password(desk.config()) == page_password(desk.config())
+        assert (desk.path / "page-password").stat().st_mode & 0o777 == 0o600
+        config = desk.config(page=PageConfig(password_file=(path := desk.path / "own")))
+        path.write_text(f"{PASSWORD}\r\n", encoding="utf-8-sig")
+        assert page_password(config) == PASSWORD
+        for content in (
+            b"",
+            b"short",
+            f"{PASSWORD}\n{PASSWORD}".encode(),
+            PASSWORD.encode("utf-16"),
+        ):
+            path.write_bytes(content)
+            with pytest.raises(UserError, match="password"):
+                page_password(config)
+
+
+class TestLabels:
+    def test_by_default_the_page_gives_the_command_and_the_node_refuses_the_aggregator(self, desk):
+        desk.add("pi-0", event(7))
+        visitor, node = desk.visitor(), desk.world.members["pi-0"]
+        form = {"verdict": "dismiss", "token": log_in(visitor)}
+        shown = words(visitor.get("/incidents/1"))
+        assert "edgedetect fleet label pi-0 7 dismiss" in shown and "edgedetect incidents" in shown
+        assert visitor.post("/incidents/1", data=form).status_code == 409
+        label = messages.Label(1, node.outbox.instance, 7, "dismiss")
+        desk.world.tell("pi-0", messages.PageLabels("pi-0", (label,)))
+        assert not desk.world.sites["pi-0"].verdicts and node.dropped.total() == 1
+
+    def test_a_label_outlasts_loss_and_a_restart_and_counts_once(self, desk):
+        desk.add("pi-0", event(7))
+        desk.allow_labels("pi-0")
+        world, visitor = desk.world, desk.visitor()
+        world.intercept = lambda receiver, payload: receiver != "pi-0" and payload
+        visitor.post("/incidents/1", data={"verdict": "Bot", "token": log_in(visitor)})
+        desk.look()
+        assert "Bot: waits for the node" in words(visitor.get("/incidents"))
+        world.start(AGGREGATOR)
+        desk.labels = WaitingLabels(world.disks[AGGREGATOR])
+        desk.look()
+        world.intercept = lambda receiver, payload: payload
+        world.now += RESEND_SECONDS
+        desk.report("pi-0")
+        desk.look()
+        assert "waits" not in words(desk.visitor().get("/incidents"))
+        world.start("pi-0")
+        desk.allow_labels("pi-0")
+        world.tell("pi-0", world.sent(messages.PageLabels)[0])
+        assert world.sites["pi-0"].verdicts == [(7, "Bot")]
+
+    def test_the_aggregator_cannot_shut_the_operator_out(self, desk):
+        desk.allow_labels("pi-0")
+        world, instance = desk.world, desk.world.members["pi-0"].outbox.instance
+        last = messages.Label(2**53 - 1, instance, 7, "dismiss")
+        world.tell("pi-0", messages.PageLabels("pi-0", (last,)))
+        world.order(messages.Labels("pi-0", (messages.Label(1, instance, 7, "confirm"),)), "pi-0")
+        world.settle()
+        assert world.sites["pi-0"].verdicts == [(7, "dismiss"), (7, "confirm")]
+
+    def test_a_number_from_before_a_wipe_is_not_offered_for_labelling(self, desk):
+        desk.add("pi-0", event(7))
+        desk.world.disks["pi-0"].clear()
+        desk.world.start("pi-0")
+        desk.allow_labels("pi-0")
+        visitor = desk.visitor()
+        form = {"verdict": "dismiss", "token": log_in(visitor)}
+        assert "can no longer be labelled" in words(visitor.get("/incidents/1"))
+        assert visitor.post("/incidents/1", data=form).status_code == 409
