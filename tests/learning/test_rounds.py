@@ -74,9 +74,9 @@ def test_the_simulator_takes_the_same_steps(flows):
 
 
 def test_the_next_state_is_the_same_on_every_processor():
-    state = STATE
+    state, settings = STATE, TrainingSettings(scale=0.04, drift_rate=0.1, drift_decay=0.02)
     for step in range(80):
-        state = apply_counts(state, (np.arange(1000) ** 2 + step) % 8, 7, 9, DEFAULTS)
+        state = apply_counts(state, (np.arange(1000) ** 2 + step) % 8, 7, 9, settings)
     vectors = state.weights, state.trail, state.position, state.momentum, state.drift
     assert hashlib.sha256(np.array(vectors, "<f4").tobytes()).hexdigest()[:16] == "754df28c48b8b993"
 

@@ -9,7 +9,7 @@ import msgspec
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.learning import TrainingSettings
 
-_PLAIN_SIGNS = {"momentum": 0.0}
+_PLAIN_SIGNS = {"momentum": 0.0, "scale": 0.04}
 # Each was tuned on a fifth of the CIC-IDS2017 training file, held out for the purpose.
 COMPRESSIONS: dict[str, dict[str, Any]] = {
     "error-feedback": {"rule": "error-feedback"},

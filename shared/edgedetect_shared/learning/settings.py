@@ -33,12 +33,12 @@ class TrainingSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
     gradient_limit: _Positive = 0.5
     absent_class_offset: _NonNegative = 5.0
     proximal: _NonNegative = 0.0
-    scale: _Positive = 0.04
+    scale: _Positive = 0.06
     settled_pace: _Share = 0.08
     settling_rounds: _Rounds = 60
     momentum: _BelowOne = 0.9
-    drift_rate: _BelowOne = 0.1
-    drift_decay: _BelowOne = 0.02
+    drift_rate: _BelowOne = 0.03
+    drift_decay: _BelowOne = 0.007
     residual_limit: _NonNegative = 2.0
     averaging: _Share = 0.2
     privacy: PrivacySettings | None = None
