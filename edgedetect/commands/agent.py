@@ -28,6 +28,7 @@ def command(
     from edgedetect_agent.daemon.agent import Agent
     from edgedetect_agent.daemon.hook import check_program
     from edgedetect_agent.incidents.eve import to_line
+    from edgedetect_agent.pipelines import pipeline_for
     from edgedetect_agent.starter import load_detector_model
 
     def show(incident: "Incident", event: dict[str, Any]) -> None:
@@ -35,7 +36,7 @@ def command(
 
     settings = agent_config(config, state_dir, interface)
     if check:
-        load_detector_model(settings.model)
+        pipeline_for(load_detector_model(settings.model), in_fleet=bool(settings.fleet))
         if settings.hook:
             check_program(settings.hook)
         click.echo("The config is valid.")

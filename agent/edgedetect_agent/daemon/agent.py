@@ -13,7 +13,6 @@ from pathlib import Path
 from edgedetect_agent.arrays import Array, Records
 from edgedetect_agent.baseline import Baseline
 from edgedetect_agent.capture.clock import LiveClock
-from edgedetect_agent.capture.decoder import Decoder
 from edgedetect_agent.capture.files import check_readable
 from edgedetect_agent.capture.frames import Frames
 from edgedetect_agent.capture.live import LiveCapture, default_interface
@@ -22,11 +21,11 @@ from edgedetect_agent.daemon.flow_log import FlowLog
 from edgedetect_agent.daemon.metrics import Metrics
 from edgedetect_agent.daemon.own_host import OwnHost
 from edgedetect_agent.daemon.recorder import Orders, Recorder, Report
-from edgedetect_agent.detector import Detector
 from edgedetect_agent.federation import FleetLink
 from edgedetect_agent.flows.table import FlowTable
 from edgedetect_agent.incidents.tracker import Tracker
 from edgedetect_agent.labels.sampler import Sampler
+from edgedetect_agent.pipelines import pipeline_for
 from edgedetect_agent.power.board import Board
 from edgedetect_agent.power.gauge import PowerGauge
 from edgedetect_agent.power.sensors import sensor_if_any
@@ -48,7 +47,9 @@ class Agent:
         self._config, self._on_alert, self._flows_path = config, on_alert, flows
         self._allowed = config.rules
         self._clock, self._own_host, self._sampler = LiveClock(), OwnHost(), Sampler()
-        self._decoder = Decoder(self._clock)
+        self._first_model = model = load_detector_model(config.model)
+        self._new_decoder, self._new_detector = pipeline_for(model, in_fleet=bool(config.fleet))
+        self._decoder = self._new_decoder(self._clock)
         self._baseline = Baseline(config.networks)
         self._live: LiveCapture | None = None
         self._fleet = config.fleet and FleetLink(
@@ -100,7 +101,7 @@ class Agent:
 
     def _start(self, stack: ExitStack) -> None:
         config, capture = self._config, self._config.capture
-        model, origin = load_detector_model(config.model), {"host": socket.gethostname()}
+        model, origin = self._first_model, {"host": socket.gethostname()}
         check_readable(capture.files)
         if not capture.files:
             origin["in_iface"] = interface = capture.interface or default_interface()
@@ -114,7 +115,7 @@ class Agent:
         stack.callback(recorder.stop)
         flow_log = self._flows_path and stack.enter_context(closing(FlowLog(self._flows_path)))
         table = FlowTable(flow_log.write if flow_log else None)
-        self._detector = Detector(model, Tracker(), table, self._baseline, self._observe)
+        self._detector = self._new_detector(model, Tracker(), table, self._baseline, self._observe)
         stack.callback(self._finish)
         self._metrics.start()
         self._power.start()
@@ -135,7 +136,7 @@ class Agent:
         self._recorder.announce(self._detector.add(self._decoder.decode(frames)))
 
     def _read_files(self) -> None:
-        self._decoder = Decoder()
+        self._decoder = self._new_decoder()
         for path in self._config.capture.files:
             for packets in self._decoder.read(path):
                 self._housekeep()

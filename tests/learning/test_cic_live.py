@@ -1,0 +1,54 @@
+"""The daemon with a model of the CIC-IDS2017 columns."""
+
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from edgedetect_lab.bench.wire import SENDER
+from edgedetect_lab.central import train_centrally
+from edgedetect_shared.classes import BENIGN, PORT_SCAN
+from tests.agent.harness import Hosts, RunningAgent
+from tests.learning.rows import made_up
+
+
+@pytest.fixture
+def config(tmp_path):
+    """Its model takes any flow to port 8080 for a scan."""
+    data = made_up(2_000)
+    data.rows[:, 1:] = 0
+    data.rows[:, 0] = [8080, 80, 443, 30000] * 500
+    data = replace(data, labels=np.array([PORT_SCAN, BENIGN, BENIGN, BENIGN] * 500))
+    train_centrally(data, epochs=3).save(tmp_path / "cic.model")
+    (tmp_path / "agent.yaml").write_text(
+        "state_dir: state\nmodel: cic.model\nmetrics: {enabled: false}\n"
+    )
+    return tmp_path / "agent.yaml"
+
+
+@pytest.mark.slow
+def test_it_alerts_on_a_live_link(config):
+    with closing(Hosts()) as wire:
+        wire.connect()
+        wire.serve()
+        agent = RunningAgent("--config", config, "-i", "wire", prefix=wire.inside(wire.sensor))
+        try:
+            agent.wait_to_say("Watching")
+            for _ in range(3):
+                wire.send("variety")
+            alert = agent.alert()
+            assert agent.stop() == [wire.crossed(), 0]
+        finally:
+            agent.kill()
+    found = alert["alert"]["category"], alert["src_ip"], alert["dest_port"]
+    assert found == ("PortScan", SENDER, 8080)
+
+
+def test_it_cannot_join_a_fleet(cli, config):
+    cli("agent", "--config", config, "--check")
+    config.write_text(config.read_text() + "fleet: {bundle: bundle}\n")
+    for check in (["--check"], []):
+        assert (
+            "Remove `model` or `fleet`" in cli("agent", "--config", config, *check, status=2).stderr
+        )
