@@ -24,6 +24,9 @@ hook:                      # run for each new incident, which it reads as JSON
 metrics:                   # for Prometheus
   listen: 127.0.0.1:9781
 
+power:                     # docs/measuring.md describes the sensors
+  sensor: auto
+
 # Leave this out for detection alone.
 fleet:
   bundle: /etc/edgedetect/agent

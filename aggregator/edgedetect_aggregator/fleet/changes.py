@@ -65,8 +65,8 @@ def create(
         raise UserError(f"{path} already holds a fleet. Add nodes with `edgedetect fleet enroll`.")
     if path.exists() and any(path.iterdir()):
         raise UserError(f"{path} is not empty. Name a new folder with --dir.")
-    _check_names([book.name])
-    _check_names([*agents, *servers])
+    check_names([book.name])
+    check_names([*agents, *servers])
     _check_broker(book.broker, book.broker_names)
     _check_model(model)
     path.absolute().parent.mkdir(parents=True, exist_ok=True)
@@ -100,7 +100,7 @@ def enroll(
     roster = folder.roster
     new = [name for name in dict.fromkeys(names) if name not in roster.nodes]
     if new:
-        _check_names([*roster.nodes, *new])
+        check_names([*roster.nodes, *new])
         role = "servers" if as_servers else "agents"
         keys = getattr(roster, role) | {name: folder.admit(name) for name in new}
         _sign(folder, replace(roster, **{role: keys}), dealer)
@@ -108,8 +108,13 @@ def enroll(
 
 
 def revoke(folder: Folder, names: Sequence[str], dealer: Dealer = deal_with_progress) -> None:
-    roster = folder.roster
-    _check_enrolled(names, roster)
+    """A host's bridge goes with it. Revoking it again only brings the bundles up to date."""
+    roster, book = folder.roster, folder.book
+    _check_enrolled(sorted({*names} - {*book.bridges, *book.revoked_names}), roster)
+    book.bridges = {site: each for site, each in book.bridges.items() if site not in names}
+    if not roster.nodes.keys() & names:
+        folder.refresh()
+        return
     folder.book.holders = [name for name in folder.book.holders if name not in names]
     agents, servers = (
         {name: key for name, key in keys.items() if name not in names}
@@ -159,7 +164,7 @@ def bridge(folder: Folder, site: str, address: str | None, nodes: Sequence[str])
             raise UserError("Give --address too: where these nodes reach the site's broker.")
         folder.book.bridges.pop(site, None)
     else:
-        _check_names([site])
+        check_names([site])
         if len(site + BRIDGE_SUFFIX) > MAX_CERTIFICATE_NAME:
             raise UserError(f"'{site}' is too long for a certificate. Choose a shorter name.")
         _check_broker(address, ())
@@ -238,7 +243,7 @@ def _check_enrolled(names: Iterable[str], roster: Roster) -> None:
             raise UserError(f"'{name}' is not in the fleet. `fleet status` lists its nodes.")
 
 
-def _check_names(names: Sequence[str]) -> None:
+def check_names(names: Sequence[str]) -> None:
     """Letter case does not tell names apart, since some file systems ignore it."""
     taken = {rosters.OPERATOR, rosters.AGGREGATOR, rosters.BROKER}
     for name in names:

@@ -44,6 +44,8 @@ from edgedetect_shared.protocol.messages import Label
 from edgedetect_shared.protocol.roster import AGGREGATOR, BROKER, NAME_PATTERN, OPERATOR, Roster
 
 BOOK_FILE, ISSUED_FILE, AUTHORITY_KEY_FILE = "fleet.json", "issued.json", "ca.key"
+# The server's copy of issued.json, put here for `fleet sync` to merge.
+RECOVERED_FILE = "issued.recovered.json"
 SECRET = 0o600
 # No node's name holds an @, so a host can be both a node and its site's bridge.
 BRIDGE_SUFFIX = "@bridge"
@@ -167,7 +169,7 @@ class Folder:
 
     def recover(self, newer_roster: bytes | None) -> None:
         """Catch up with all that was done to the fleet since this folder was backed up."""
-        book, issued = self.book, self._read_issued()
+        book, issued = self.book, self._read_recovered()
         if newer_roster:
             self._write(self.bundle(OPERATOR) / files.ROSTER_FILE, newer_roster)
             # Whoever is given a share a second time may have forgotten what it answered.
@@ -186,6 +188,7 @@ class Folder:
                 book.serials[name] = list(dict.fromkeys([*book.serials.get(name, []), *serials]))
         book.holders = [name for name in book.holders if name in nodes]
         self.refresh()
+        (self.path / RECOVERED_FILE).unlink(missing_ok=True)
 
     def refresh(self) -> None:
         """Bring every bundle in line with the roster, and renew ageing certificates."""
@@ -203,7 +206,7 @@ class Folder:
         bridges = {site + BRIDGE_SUFFIX: bridge for site, bridge in book.bridges.items()}
         for name in book.serials.keys() - {BROKER, *parties, *bridges}:
             self._withdraw(name)
-        book.revoked_names = sorted(set(book.revoked_names) - roster.nodes.keys())
+        book.revoked_names = sorted(set(book.revoked_names) - {*roster.nodes, *book.bridges})
         book.revoked_serials = sorted(set(book.revoked_serials))
         certificates: dict[Path, bytes] = {}
         # A folder from a backup lacks the keys of nodes that were enrolled since.
@@ -233,13 +236,12 @@ class Folder:
         self.book.revoked_serials += self.book.serials.pop(name, [])
         self.book.labels.pop(name, None)
         # The name may have come from a server's issued.json, and is about to be a path.
-        if re.match(NAME_PATTERN, name.removesuffix(BRIDGE_SUFFIX)):
+        if re.match(NAME_PATTERN, host := name.removesuffix(BRIDGE_SUFFIX)):
             shutil.rmtree(self.bundle(name), ignore_errors=True)
-        if re.match(NAME_PATTERN, name):
-            self.book.revoked_names.append(name)
+            self.book.revoked_names.append(host)
 
-    def _read_issued(self) -> Issued | None:
-        path = self.path / ISSUED_FILE
+    def _read_recovered(self) -> Issued | None:
+        path = self.path / RECOVERED_FILE
         try:
             return msgspec.json.decode(path.read_bytes(), type=Issued) if path.exists() else None
         except msgspec.DecodeError as error:

@@ -1,0 +1,7 @@
+---
+# Run the preflight checks and `edgedetect doctor` on every host. It changes nothing.
+- name: Check the hosts
+  ansible.builtin.import_playbook: plays/survey.yml
+
+- name: Examine the hosts
+  ansible.builtin.import_playbook: plays/doctor.yml

@@ -1,0 +1,32 @@
+---
+- name: Deliver key shares
+  hosts: edgedetect_ready:!edgedetect_server
+  gather_facts: false
+  become: true
+  tasks:
+    - name: Move this node's share, if it has one
+      ansible.builtin.include_role:
+        name: edgedetect
+        tasks_from: share
+      vars:
+        edgedetect_kind: "{{ 'holder' if 'edgedetect_holders' in group_names else 'agent' }}"
+
+    - name: Note that it is served
+      ansible.builtin.group_by:
+        key: edgedetect_served
+      changed_when: false
+
+- name: Tell the fleet
+  hosts: edgedetect_server:&edgedetect_ready
+  gather_facts: false
+  become: true
+  tasks:
+    - name: Record the certificates
+      ansible.builtin.include_role:
+        name: edgedetect
+        tasks_from: record
+
+    - name: Publish the roster
+      ansible.builtin.include_role:
+        name: edgedetect
+        tasks_from: publish

@@ -1,0 +1,42 @@
+---
+# After putting a backup of the operator's folder in place: catch up with all that was done since.
+- name: Check the hosts
+  ansible.builtin.import_playbook: plays/survey.yml
+  vars:
+    edgedetect_restoring: true
+
+- name: Recover the roster and the revocations
+  hosts: edgedetect_server:&edgedetect_ready
+  gather_facts: false
+  become: true
+  any_errors_fatal: true
+  tasks:
+    - name: Fetch them
+      ansible.builtin.include_role:
+        name: edgedetect
+        tasks_from: recover
+
+- name: Recover the identities of nodes enrolled since
+  hosts: edgedetect_ready:!edgedetect_server
+  gather_facts: false
+  become: true
+  tasks:
+    - name: Fetch this node's, if the backup lacks it
+      ansible.builtin.include_role:
+        name: edgedetect
+        tasks_from: recover-node
+
+- name: Rebuild their bundles
+  hosts: edgedetect_server:&edgedetect_ready
+  gather_facts: false
+  become: true
+  tasks:
+    - name: Check the identities against the roster
+      ansible.builtin.include_role:
+        name: edgedetect
+        tasks_from: sync
+
+    - name: Record the certificates
+      ansible.builtin.include_role:
+        name: edgedetect
+        tasks_from: record

@@ -1,0 +1,66 @@
+"""An Ansible module that reads, in one visit, what a host is and what EdgeDetect has put on it."""
+
+import hashlib
+import json
+import platform
+import shutil
+import sys
+from pathlib import Path
+
+from ansible.module_utils.basic import AnsibleModule
+
+DOCUMENTATION = """
+module: edgedetect_facts
+short_description: Gather facts about a host and its EdgeDetect installation
+description: Sets C(ansible_facts.edgedetect). It changes nothing and returns no secret.
+"""
+
+ETC, CURRENT = Path("/etc/edgedetect"), Path("/opt/edgedetect/current")
+
+
+def bundles() -> list[dict[str, str]]:
+    folders = (ETC / kind for kind in ("agent", "aggregator", "holder"))
+    return [
+        {
+            "name": json.loads((folder / "identity.json").read_bytes())["name"],
+            "authority": hashlib.sha256((folder / "ca.pem").read_bytes().strip()).hexdigest(),
+        }
+        for folder in folders
+        if (folder / "identity.json").exists() and (folder / "ca.pem").exists()
+    ]
+
+
+def main() -> None:
+    module = AnsibleModule({}, supports_check_mode=True)
+    if not shutil.which("dpkg"):
+        module.fail_json("This host has no dpkg. Use Raspberry Pi OS or Debian.")
+    # A 32-bit Raspberry Pi OS runs a 64-bit kernel, so the kernel's word would mislead.
+    architecture = module.run_command(["dpkg", "--print-architecture"], check_rc=True)[1].strip()
+    listing = module.run_command(["dpkg-query", "-Wf", "${db:Status-Status} ${Package}\n"])[1]
+    python, issued = "{}.{}".format(*sys.version_info), ETC / "issued.json"
+    facts = {
+        "architecture": architecture,
+        "python": python,
+        "platform": f"{python}-{architecture}",
+        "system": f"{codename()}-{architecture}",
+        "systemd": Path("/run/systemd/system").is_dir(),
+        "free_mb": shutil.disk_usage("/opt").free >> 20,
+        "packages": [
+            line.split()[1] for line in listing.splitlines() if line.startswith("installed ")
+        ],
+        "release": str(CURRENT.resolve()) if CURRENT.exists() else "",
+        "releases": [each.parent.name for each in CURRENT.parent.glob("releases/*/installed")],
+        "bundles": bundles(),
+        "roster": json.loads(issued.read_bytes())["roster"] if issued.exists() else 0,
+    }
+    module.exit_json(ansible_facts={"edgedetect": facts})
+
+
+def codename() -> str:
+    """Empty on a Python so old that the preflight check is about to refuse it."""
+    read = getattr(platform, "freedesktop_os_release", dict)
+    return str(read().get("VERSION_CODENAME", ""))
+
+
+if __name__ == "__main__":
+    main()

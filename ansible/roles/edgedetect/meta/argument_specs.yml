@@ -1,0 +1,67 @@
+---
+argument_specs:
+  main:
+    short_description: Check a host, and learn what is installed on it
+    description: The other roles build on this one, and its options hold for every playbook.
+    options:
+      edgedetect_fleet_dir:
+        description: The operator's folder of keys, on the controller. By default beside the inventory.
+        type: path
+      edgedetect_staging_dir:
+        description: Where the controller keeps wheels and packages. By default beside the inventory.
+        type: path
+      edgedetect_controller_python:
+        description: The Python of the checkout's virtual environment.
+        type: path
+      edgedetect_fleet_name:
+        description: The fleet's name in its topics. Used when the fleet is made.
+        type: str
+        default: main
+      edgedetect_broker_host:
+        description: The server's name or address as nodes reach it. By default as Ansible does.
+        type: str
+      edgedetect_broker_port:
+        description: The broker's TLS port.
+        type: int
+        default: 8883
+      edgedetect_broker_names:
+        description: Further names and addresses for the broker's certificate.
+        type: list
+        elements: str
+        default: []
+      edgedetect_controller_broker_host:
+        description: The broker as the controller reaches it, such as the near end of a tunnel.
+        type: str
+      edgedetect_key_bits:
+        description: The size of the first Paillier key.
+        type: int
+        choices: [2048, 3072]
+        default: 2048
+      edgedetect_model_file:
+        description: A model for a new fleet to train on from, in place of the starter model.
+        type: str
+        default: ""
+      edgedetect_training_file:
+        description: Training settings in YAML, on the controller.
+        type: str
+        default: ""
+      edgedetect_min_senders:
+        description: The fewest updates in a sum; 0 returns to the default, and null leaves it.
+        type: int
+      edgedetect_offline:
+        description: Bring Debian packages from the controller, for a host with no internet.
+        type: bool
+        default: false
+      edgedetect_extras:
+        description: Extras of the package to install, such as ckks.
+        type: list
+        elements: str
+        default: []
+      edgedetect_debian_mirror:
+        description: Where the controller fetches packages for offline hosts.
+        type: str
+        default: http://deb.debian.org/debian
+      edgedetect_debian_security_mirror:
+        description: The same, for security updates.
+        type: str
+        default: http://deb.debian.org/debian-security

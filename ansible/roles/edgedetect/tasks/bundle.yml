@@ -1,0 +1,27 @@
+---
+- name: Check that the controller has the bundle of {{ edgedetect_party }}
+  ansible.builtin.fail:
+    msg: >-
+      {{ _edgedetect_folder }} has no bundle for {{ edgedetect_party }}. With --limit, include the server, whose play
+      enrolls nodes. After a restore, run restore.yml with this host up, or revoke it and add it again.
+  when: (_edgedetect_folder ~ '/bundles/' ~ edgedetect_party ~ '/cert.pem') is not file
+
+# Files are named one by one, so that a share can never come along.
+- name: Deliver the bundle of {{ edgedetect_party }}
+  ansible.builtin.copy:
+    src: "{{ _edgedetect_folder }}/bundles/{{ edgedetect_party }}/{{ item }}"
+    dest: "{{ _edgedetect_bundle }}/{{ item }}"
+    # The daemons get their secrets from systemd. Mosquitto reads its own.
+    group: "{{ _edgedetect_unit if _edgedetect_is_broker else 'root' }}"
+    mode: "{{ '0640' if item in ['identity.json', 'key.pem'] else '0644' }}"
+  loop: "{{ ['ca.pem', 'key.pem', 'cert.pem'] + (['crl.pem', 'acl'] if _edgedetect_is_broker else ['identity.json', 'roster', 'model']) }}"
+  diff: false
+
+- name: Deliver the broker's listener
+  ansible.builtin.copy:
+    content: >-
+      {{ lookup('file', _edgedetect_folder ~ '/bundles/' ~ edgedetect_party ~ '/mosquitto.conf', rstrip=false)
+         | replace('/etc/mosquitto/edgedetect', _edgedetect_bundle) }}
+    dest: "{{ _edgedetect_bundle }}/mosquitto.conf"
+    mode: "0644"
+  when: _edgedetect_is_broker

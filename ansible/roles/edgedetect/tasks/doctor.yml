@@ -1,0 +1,10 @@
+---
+- name: Run doctor
+  ansible.builtin.command: /opt/edgedetect/current/bin/edgedetect doctor
+  register: _edgedetect_doctor
+  changed_when: false
+
+- name: Show what it found
+  ansible.builtin.debug:
+    msg: "{{ _edgedetect_doctor.stdout }}"
+  when: not ansible_check_mode

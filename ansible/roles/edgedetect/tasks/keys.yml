@@ -1,0 +1,56 @@
+---
+# Only hosts that answered are enrolled, so that no share is dealt to one that cannot take it.
+- name: Bring the operator's folder in line with the inventory
+  vars:
+    _edgedetect_chosen: "{{ groups.edgedetect_ready | intersect(edgedetect_admitted | default(groups.edgedetect_ready)) }}"
+    _edgedetect_agents: "{{ groups.edgedetect_agents | default([]) | select('in', _edgedetect_chosen) }}"
+    _edgedetect_holders: "{{ groups.edgedetect_holders | default([]) | select('in', _edgedetect_chosen) }}"
+    _edgedetect_addresses: >-
+      {{ ['--broker', _edgedetect_broker]
+         + (edgedetect_broker_names + [edgedetect_controller_broker_host]) | map('regex_replace', '^', '--broker-name=') }}
+    _edgedetect_settings: >-
+      {{ (['--training', edgedetect_training_file | expanduser] if edgedetect_training_file else [])
+         + ([] if edgedetect_min_senders is none else ['--min-senders', edgedetect_min_senders]) }}
+  block:
+    - name: Make the fleet's keys
+      ansible.builtin.import_tasks: fleet.yml
+      when: (_edgedetect_folder ~ '/fleet.json') is not file
+      vars:
+        edgedetect_command: >-
+          {{ ['init', '--name', edgedetect_fleet_name, '--key-bits', edgedetect_key_bits]
+             + _edgedetect_addresses + _edgedetect_settings + _edgedetect_agents
+             + _edgedetect_holders | map('regex_replace', '^', '--server=')
+             + (['--model', edgedetect_model_file | expanduser] if edgedetect_model_file else []) }}
+
+    - name: Renew certificates in their last year
+      ansible.builtin.import_tasks: fleet.yml
+      vars:
+        edgedetect_command: "{{ ['renew'] + _edgedetect_addresses }}"
+
+    - name: Enroll new holders
+      ansible.builtin.import_tasks: fleet.yml
+      when: _edgedetect_holders | length > 0
+      vars:
+        edgedetect_command: "{{ ['enroll', '--offline', '--server'] + _edgedetect_holders }}"
+
+    - name: Enroll new agents
+      ansible.builtin.import_tasks: fleet.yml
+      when: _edgedetect_agents | length > 0
+      vars:
+        edgedetect_command: "{{ ['enroll', '--offline'] + _edgedetect_agents }}"
+
+    - name: Apply the training settings
+      ansible.builtin.import_tasks: fleet.yml
+      when: _edgedetect_settings | length > 0
+      vars:
+        edgedetect_command: "{{ ['configure', '--offline'] + _edgedetect_settings }}"
+
+    - name: Tell each site's bridge its nodes
+      ansible.builtin.include_tasks: fleet.yml
+      loop: "{{ groups.edgedetect_bridges | default([]) | select('in', groups.edgedetect_ready) }}"
+      vars:
+        edgedetect_command: >-
+          {{ ['bridge', item, '--address', _edgedetect_bridge_addresses[item]]
+             + _edgedetect_nodes | map('extract', hostvars) | selectattr('edgedetect_bridge', 'defined')
+               | selectattr('edgedetect_bridge', 'eq', item) | map(attribute='inventory_hostname')
+               | select('in', _edgedetect_issued.serials | default({})) }}

@@ -1,0 +1,43 @@
+---
+# Takes edgedetect_kind, edgedetect_party (whose bundle), edgedetect_settings and edgedetect_overrides.
+- name: Make the user of the {{ _edgedetect_name }}
+  ansible.builtin.user:
+    name: "{{ _edgedetect_unit }}"
+    system: true
+    home: /var/lib/{{ _edgedetect_unit }}
+    create_home: false
+    shell: /usr/sbin/nologin
+
+- name: Make its folders
+  ansible.builtin.file:
+    path: "{{ item }}"
+    state: directory
+    mode: "0755"
+  loop: [/etc/edgedetect, "{{ _edgedetect_bundle }}", "/etc/systemd/system/{{ _edgedetect_unit }}.service.d"]
+
+- name: Deliver its bundle
+  ansible.builtin.import_tasks: bundle.yml
+
+- name: Write its config, if that is valid
+  ansible.builtin.template:
+    src: "{{ 'broker.conf.j2' if _edgedetect_is_broker else 'config.yaml.j2' }}"
+    dest: "{{ _edgedetect_config }}"
+    group: "{{ _edgedetect_unit }}"
+    mode: "0640"
+    validate: "{{ omit if _edgedetect_is_broker else _edgedetect_release ~ '/bin/edgedetect ' ~ edgedetect_kind ~ ' --check --config %s' }}"
+  # It may hold passwords.
+  diff: false
+
+- name: Install its unit
+  ansible.builtin.template:
+    src: "{{ item.src }}"
+    dest: /etc/systemd/system/{{ _edgedetect_unit }}.service{{ item.suffix }}
+    mode: "0644"
+  loop:
+    - {src: unit.j2, suffix: ""}
+    - {src: overrides.conf.j2, suffix: .d/ansible.conf}
+  loop_control:
+    label: "{{ _edgedetect_unit }}.service{{ item.suffix }}"
+
+- name: Start it
+  ansible.builtin.import_tasks: start.yml

@@ -1,0 +1,3 @@
+---
+edgedetect_aggregator_config: {}
+edgedetect_aggregator_unit: {}

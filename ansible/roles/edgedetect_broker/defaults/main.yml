@@ -1,0 +1,2 @@
+---
+edgedetect_broker_unit: {}

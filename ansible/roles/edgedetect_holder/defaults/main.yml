@@ -1,0 +1,3 @@
+---
+edgedetect_holder_config: {}
+edgedetect_holder_unit: {}

@@ -1,0 +1,10 @@
+---
+- name: Set up the holder
+  ansible.builtin.include_role:
+    name: edgedetect
+    tasks_from: service
+  vars:
+    edgedetect_kind: holder
+    edgedetect_party: "{{ inventory_hostname }}"
+    edgedetect_settings: "{{ edgedetect_holder_config }}"
+    edgedetect_overrides: "{{ edgedetect_holder_unit }}"

@@ -1,0 +1,46 @@
+---
+# Stop and remove EdgeDetect, on all hosts or those of --limit. Keys, configs, incidents and labels
+# stay unless -e edgedetect_purge=true. Debian packages and boot settings always stay.
+- name: Uninstall
+  hosts: ~edgedetect_(server|agents|holders|bridges)$
+  gather_facts: false
+  become: true
+  vars:
+    edgedetect_purge: false
+  tasks:
+    - name: Find the services
+      ansible.builtin.find:
+        paths: [/etc/systemd/system, /etc/edgedetect]
+        patterns: ['(edgedetect-)?(lab-)?(agent|holder|aggregator|broker)\.(service|yaml|conf)$']
+        use_regex: true
+      register: _found
+
+    - name: Remove each service
+      ansible.builtin.include_role:
+        name: edgedetect
+        tasks_from: remove
+      loop: >-
+        {{ _found.files | map(attribute='path') | select('search', 'edgedetect') | map('basename')
+           | map('regex_replace', '^edgedetect-|[.].*', '') | unique | sort }}
+      loop_control:
+        loop_var: _service
+      vars:
+        edgedetect_kind: "{{ _service | replace('lab-', '') }}"
+        edgedetect_instance: "{{ 'lab-' if 'lab-' in _service else '' }}"
+
+    - name: Find the capture units
+      ansible.builtin.find:
+        paths: /etc/systemd/system
+        patterns: edgedetect-capture@*
+        file_type: any
+        recurse: true
+      register: _capture
+
+    - name: Delete the program
+      ansible.builtin.file:
+        path: "{{ item }}"
+        state: absent
+      loop: >-
+        {{ _capture.files | map(attribute='path')
+           + ['/etc/systemd/system/edgedetect-agent.service.wants', '/usr/local/bin/edgedetect', '/opt/edgedetect']
+           + (['/etc/edgedetect'] if edgedetect_purge | bool else []) }}
