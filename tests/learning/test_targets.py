@@ -5,16 +5,22 @@ import lzma
 import os
 import subprocess
 import sys
+from collections import Counter
 from statistics import mean
 
 import numpy as np
 import pytest
 
+from edgedetect_agent.cic.files import cic_rows
+from edgedetect_agent.offline import scan_captures
+from edgedetect_lab.central import train_centrally
 from edgedetect_lab.data.load import load_dataset
 from edgedetect_lab.simulation.run import simulate
 from edgedetect_lab.simulation.scenario import Scenario
+from edgedetect_lab.starter.captures import read_manifest
+from edgedetect_lab.starter.judge import judge
 from edgedetect_lab.study.plan import TABLES
-from edgedetect_shared.classes import CLASSES
+from edgedetect_shared.classes import BENIGN, CLASSES
 
 # The rows of each label in all of CIC-IDS2017.
 NATURAL_MIX = {
@@ -111,3 +117,19 @@ def test_as_many_rows_as_the_whole_data_set_train_within_two_gigabytes(paths, tm
     print(f"{command}: {usage.ru_maxrss >> 10} MB, {usage.ru_utime + usage.ru_stime:.0f} CPU s")
     assert status == 0
     assert usage.ru_maxrss * 1024 < 2e9
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize("recipe", ["default", "paper"])
+def test_a_model_of_this_data_set_fails_on_other_networks_as_the_docs_say(cic, data, recipe):
+    model, counts = train_centrally(cic[0], recipe), Counter()
+    for capture in read_manifest(data / "captures/manifest.csv"):
+        raised = [incident for _, incident in scan_captures([capture.path], model)]
+        if capture.label == BENIGN:
+            flagged = any(model.predict(rows).any() for _, rows in cic_rows(capture.path))
+            counts.update(benign=1, flagged=int(flagged), alarmed=int(bool(raised)))
+        else:
+            found = judge(raised, CLASSES[capture.label], capture.attacker, capture.victim)
+            counts.update(attacks=1, named=int(found.named), right_class=int(found.right_class))
+    print(recipe, dict(counts))
+    assert 0 < counts["named"] < counts["attacks"] / 2
