@@ -19,6 +19,7 @@ MAX_AGENTS = 50
     type=click.Path(file_okay=False, path_type=Path),
     help="Keep the run in this new folder: configs, logs, records and the model.",
 )
+@click.option("--stay", is_flag=True, help="Keep the fleet and its page up until Ctrl-C.")
 @_learning.json_option
 def command(
     data: Path | None,
@@ -26,11 +27,13 @@ def command(
     agents: int,
     rounds: int | None,
     output: Path | None,
+    stay: bool,
     as_json: bool,
 ) -> None:
     """Run a whole fleet on this computer: it detects, trains under encryption, and reports."""
+    from edgedetect_lab.demo import run
+    from edgedetect_lab.demo.costs import describe_costs
     from edgedetect_lab.demo.lessons import DataSet, NewAttack
-    from edgedetect_lab.demo.run import run_demo
 
     def say(text: str) -> None:
         click.echo(text, err=as_json)
@@ -38,12 +41,15 @@ def command(
     if (data is None) != (test is None):
         raise click.UsageError("--data and --test go together: give both, or neither.")
     lesson = DataSet(data, test, agents) if data and test else NewAttack()
-    outcome = run_demo(lesson, agents, rounds or lesson.rounds, output, say, _learning.progress)
-    say(f"\nThe trained model, on {outcome.scored_on}:")
-    _learning.print_scores(
-        outcome.scores,
-        as_json,
-        parameters=outcome.parameters,
-        upload_bytes_per_round=outcome.upload_bytes_per_round,
-    )
-    say(f"\nPeak memory, and the mean cost of a round:\n{outcome.costs}")
+    rounds = rounds or lesson.rounds
+    with run.run_demo(lesson, agents, rounds, output, say, _learning.progress) as (outcome, fleet):
+        say(f"\nThe trained model, on {lesson.scored_on}:")
+        _learning.print_scores(outcome.scores, as_json, **outcome.extras)
+        say(f"\nPeak memory, and the mean cost of a round:\n{describe_costs(outcome)}")
+        say(f"\nFor curves and tables: edgedetect report {output or ''}".rstrip())
+        if stay:
+            say(f"The fleet page is at {fleet.page_url} until Ctrl-C.")
+            say(f"To confirm or dismiss an incident there, the password is {fleet.page_password}")
+            run.stay(fleet)
+        else:
+            say("To explore the fleet page after the run, repeat it with --stay.")

@@ -57,12 +57,18 @@ def _choice(*names: str) -> click.Choice[str]:
     "--set", "changes", metavar="NAME=VALUE", multiple=True, help="Change a training setting."
 )
 @click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="The model.")
+@click.option(
+    "--record",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Keep the run in this file, for `report FILE`. A plain `report` shows the last one.",
+)
 @_learning.json_option
 def command(
     data: tuple[Path, ...],
     test: Path,
     changes: tuple[str, ...],
     output: Path | None,
+    record: Path | None,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -71,16 +77,19 @@ def command(
     DATA, which is dealt to the clients, is as for `edgedetect train`.
     """
     from edgedetect_lab.data.load import load_dataset
-    from edgedetect_lab.simulation.run import simulate
+    from edgedetect_lab.runs.simulated import simulate_and_record
     from edgedetect_lab.simulation.scenario import Scenario
 
     scenario = Scenario(changes=changes, **options)
-    if output:
-        _learning.check_output(output, [*data, test])
+    for path in filter(None, (output, record)):
+        _learning.check_output(path, [*data, test])
     training = load_dataset(data)
     testing = load_dataset([test], feature_set=training.feature_set)
     with _learning.progress("Rounds", scenario.rounds) as advance:
-        outcome = simulate(training, testing, scenario, advance)
+        outcome, run = simulate_and_record(training, testing, test.name, scenario, advance)
     if output:
         outcome.model.save(output)
+    if record:
+        run.save(record)
+    run.save_as_last()
     _learning.print_scores(outcome.scores, as_json, **outcome.extras)

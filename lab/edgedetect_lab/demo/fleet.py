@@ -1,7 +1,6 @@
 """Sets up and drives the demo's fleet, by the same means as an operator would."""
 
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,15 +10,13 @@ import yaml
 from edgedetect_aggregator.fleet import changes
 from edgedetect_aggregator.fleet.folder import Book
 from edgedetect_aggregator.fleet.remote import Remote
-from edgedetect_aggregator.status import FleetStatus
+from edgedetect_aggregator.page.password import PASSWORD_FILE
 from edgedetect_lab.demo.processes import Processes, free_port, python
-from edgedetect_shared.errors import UserError
 from edgedetect_shared.model import Model
 from edgedetect_shared.protocol.roster import AGGREGATOR, BROKER
 
 # For any one step. Enough for a Pi that runs the whole fleet by itself.
 PATIENCE_SECONDS = 300
-STATUS_SECONDS = 0.5
 # Nothing is lost on loopback, so a slow answer is only a busy processor.
 SCHEDULE = {"wake_on_labels": False, "retry_seconds": 60, "silent_seconds": PATIENCE_SECONDS}
 
@@ -29,7 +26,15 @@ class DemoFleet:
         self.folder, self.sites, self._port = folder, sites, free_port()
         book = Book(name="demo", broker=f"mqtt://127.0.0.1:{self._port}")
         self.keys = changes.create(folder / "fleet", book, sites, model)
-        self.processes = Processes(folder)
+        self.processes, self._page = Processes(folder), f"127.0.0.1:{free_port()}"
+
+    @property
+    def page_url(self) -> str:
+        return f"http://{self._page}/"
+
+    @property
+    def page_password(self) -> str:
+        return (self.state_dir(AGGREGATOR) / PASSWORD_FILE).read_text().strip()
 
     def state_dir(self, name: str) -> Path:
         return self.folder / name
@@ -45,9 +50,15 @@ class DemoFleet:
         with self.processes as processes:
             processes.start(BROKER, python("edgedetect_lab.demo.broker", self._port))
             processes.wait_until(lambda: processes.output(BROKER), "the broker", PATIENCE_SECONDS)
-            self._start(AGGREGATOR, AGGREGATOR, bundle=self._bundle(AGGREGATOR), training=SCHEDULE)
+            self._start(
+                AGGREGATOR,
+                AGGREGATOR,
+                bundle=self._bundle(AGGREGATOR),
+                training=SCHEDULE,
+                page={"listen": self._page},
+            )
             for site in self.sites:
-                fleet = {"bundle": self._bundle(site)}
+                fleet = {"bundle": self._bundle(site), "page_labels": True}
                 if self.shard(site).exists():
                     fleet["shard"] = self.shard(site).name
                 self._start(
@@ -65,27 +76,10 @@ class DemoFleet:
 
     def _start(self, name: str, command: str, **config: Any) -> None:
         path = self.folder / f"{name}.yaml"
-        path.write_text(yaml.safe_dump({"state_dir": name, **config}))
+        # Any free port: the usual ones may be a real daemon's, and the agents would share them.
+        metrics = {"listen": "127.0.0.1:0"}
+        path.write_text(yaml.safe_dump({"state_dir": name, "metrics": metrics, **config}))
         self.processes.start(name, python("edgedetect", command, "--config", path))
-
-    def watch(
-        self,
-        remote: Remote,
-        done: Callable[[FleetStatus], bool],
-        on_status: Callable[[FleetStatus], object] = lambda _: None,
-    ) -> FleetStatus:
-        """Each new step renews the patience."""
-        step, since = -1, 0.0
-        while True:
-            self.processes.check()
-            on_status(status := remote.status())
-            if done(status):
-                return status
-            if status.step != step:
-                step, since = status.step, time.monotonic()
-            if time.monotonic() - since > PATIENCE_SECONDS:
-                raise UserError(f"The demo's fleet is stuck. {status.explanation}")
-            time.sleep(STATUS_SECONDS)
 
     def has_read(self, site: str) -> bool:
         return any(line.startswith("Read ") for line in self.processes.log(site).splitlines())

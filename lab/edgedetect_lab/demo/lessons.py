@@ -5,6 +5,8 @@ from contextlib import closing
 from ipaddress import ip_network
 from pathlib import Path
 
+import numpy as np
+
 from edgedetect_agent.arrays import SECOND
 from edgedetect_agent.capture.decoder import Decoder
 from edgedetect_agent.detector import Detector
@@ -12,25 +14,32 @@ from edgedetect_agent.federation.hosts import write_shard
 from edgedetect_agent.incidents.eve import to_line
 from edgedetect_agent.incidents.incident import Incident
 from edgedetect_agent.incidents.tracker import Tracker
-from edgedetect_agent.labels.label import Label
+from edgedetect_agent.labels.captures import labelled_rows
+from edgedetect_agent.labels.label import UNLABELLED, Label
 from edgedetect_agent.site import Site
 from edgedetect_agent.starter import check_rows, load_detector_model
 from edgedetect_lab import traffic
+from edgedetect_lab.data.dataset import Dataset
 from edgedetect_lab.data.load import load_dataset
-from edgedetect_lab.data.scores import Scores, score
 from edgedetect_lab.demo.fleet import DemoFleet
+from edgedetect_lab.runs.record import class_counts
 from edgedetect_lab.simulation.prepare import prepare
 from edgedetect_lab.starter.demo import WITHHELD_CLASS, WITHHELD_NOTE, site_traffic, withheld_attack
+from edgedetect_shared.arrays import Floats, Integers
 from edgedetect_shared.model import Model
 
 Say = Callable[[str], object]
 
 
-def label_attack(state_dir: Path, attack: traffic.Attack) -> None:
+def _label_of(attack: traffic.Attack) -> Label:
     src, dest = (ip_network(host) if host else None for host in (attack.attacker, attack.victim))
     start, end = int(attack.start * SECOND), int(attack.end * SECOND)
+    return Label(attack.category, src, dest, None, start, end)
+
+
+def label_attack(state_dir: Path, attack: traffic.Attack) -> None:
     with closing(Site(state_dir)) as site:
-        site.add_labels([Label(attack.category, src, dest, None, start, end)], "import")
+        site.add_labels([_label_of(attack)], "import")
 
 
 class NewAttack:
@@ -41,6 +50,8 @@ class NewAttack:
 
     def __init__(self) -> None:
         self.model = load_detector_model()
+        self.test = Dataset(self.model.feature_set, self.model.columns, *check_rows())
+        self.shards: dict[str, list[int]] = {}
 
     def supply(self, fleet: DemoFleet) -> None:
         for index, site in enumerate(fleet.sites):
@@ -53,19 +64,23 @@ class NewAttack:
         say(f"\nWithheld: {WITHHELD_NOTE}")
         say(f"Only {site} saw one. Its operator labels {attack.attacker} as {attack.category}.")
 
-    def examine(self, fleet: DemoFleet, model: Model, say: Say) -> Scores:
+    def examine(self, fleet: DemoFleet, say: Say) -> dict[str, Dataset]:
+        """Returns the further rows that the learning curve is to show, by name."""
+        attacks: list[tuple[Floats, Integers]] = []
         say("\nNow each other site meets such an attack, with the model that it adopted:")
         for index, name in list(enumerate(fleet.sites))[1:]:
             capture = fleet.folder / f"{name}-later.pcap"
-            traffic.write_pcap(capture, withheld_attack(index))
+            traffic.write_pcap(capture, later := withheld_attack(index))
+            attacks += labelled_rows(capture, list(map(_label_of, later.attacks)))
             with closing(Site(fleet.state_dir(name))) as site:
                 before, after = (
                     _find(each, capture) for each in (self.model, site.detecting_model())
                 )
             was, now = "found" if before else "missed", to_line(after) if after else "missed"
             say(f"  {name}  before: {was}; now: {now}")
-        rows, labels = check_rows()
-        return Scores.of(labels, model.predict(rows))
+        rows, labels = map(np.concatenate, zip(*attacks, strict=True))
+        seen = Dataset(self.model.feature_set, self.model.columns, rows, labels)
+        return {"withheld attack's flows found": seen.take(labels != UNLABELLED)}
 
 
 def _find(model: Model, capture: Path) -> Incident | None:
@@ -80,19 +95,21 @@ class DataSet:
 
     def __init__(self, data: Path, test: Path, sites: int) -> None:
         training = load_dataset([data])
-        self._test = load_dataset([test], feature_set=training.feature_set)
+        self.test = load_dataset([test], feature_set=training.feature_set)
         self._start = prepare(training, sites)
         self.model, self.scored_on = self._start.model, test.name
+        self.shards: dict[str, list[int]] = {}
 
     def supply(self, fleet: DemoFleet) -> None:
         for index, site in enumerate(fleet.sites):
             traffic.write_pcap(fleet.capture(site), site_traffic(index))
             shard = self._start.data.take(self._start.shards[index])
             write_shard(fleet.shard(site), shard.feature_set, shard.rows, shard.labels)
+            self.shards[site] = class_counts(shard.labels)
 
     def teach(self, fleet: DemoFleet, say: Say) -> None:
         rows = min(map(len, self._start.shards))
         say(f"\nEach site holds about {rows:,} rows. They train a new model, apart from detection.")
 
-    def examine(self, fleet: DemoFleet, model: Model, say: Say) -> Scores:
-        return score(model, self._test)
+    def examine(self, fleet: DemoFleet, say: Say) -> dict[str, Dataset]:
+        return {}

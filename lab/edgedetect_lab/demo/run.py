@@ -1,34 +1,23 @@
 """The demo, from start to end."""
 
+import math
+import os
+import platform
 import signal
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from edgedetect_aggregator.fleet.display import describe_roster
 from edgedetect_aggregator.status import FleetStatus
-from edgedetect_lab.data.scores import Scores
-from edgedetect_lab.demo.costs import Costs
-from edgedetect_lab.demo.fleet import DemoFleet
+from edgedetect_lab.data.scores import score
+from edgedetect_lab.demo.fleet import PATIENCE_SECONDS, DemoFleet
 from edgedetect_lab.demo.lessons import DataSet, NewAttack, Say
+from edgedetect_lab.runs import live
+from edgedetect_lab.runs.record import RUN_FILE, Run
 from edgedetect_shared.errors import UserError
-from edgedetect_shared.protocol.roster import AGGREGATOR
-
-MODEL_FILE = "trained.model"
-
-# (name, total) -> a context that gives the function which advances the bar by one
-Progress = Callable[[str, int], AbstractContextManager[Callable[[], object]]]
-
-
-class Outcome(NamedTuple):
-    scores: Scores
-    scored_on: str
-    parameters: int
-    upload_bytes_per_round: int
-    costs: str
 
 
 @contextmanager
@@ -43,14 +32,16 @@ def _workplace(keep: Path | None) -> Iterator[Path]:
     yield keep.absolute()
 
 
+@contextmanager
 def run_demo(
     lesson: NewAttack | DataSet,
     agents: int,
     rounds: int,
     keep: Path | None,
     say: Say,
-    progress: Progress,
-) -> Outcome:
+    progress: live.Progress,
+) -> Iterator[tuple[live.Outcome, DemoFleet]]:
+    """The fleet runs until the block ends."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda received, _: sys.exit(128 + received))
     with _workplace(keep) as folder:
@@ -59,30 +50,58 @@ def run_demo(
         say(describe_roster(fleet.keys.roster))
         lesson.supply(fleet)
         with fleet.running() as remote:
+            remote.status()
+            say(f"The fleet page is at {fleet.page_url} while the demo runs.")
             say("\nEach agent reads its own generated traffic:")
-            fleet.watch(remote, lambda status: _all_in(fleet, status), _IncidentRelay(fleet, say))
+            relay = _IncidentRelay(fleet, say)
+            live.watch(remote, lambda status: _all_in(fleet, status), PATIENCE_SECONDS, relay)
             lesson.teach(fleet, say)
             say(f"Training for {rounds} rounds. The aggregator sees only encrypted votes and sums.")
-            remote.train(rounds)
             with progress("Rounds", rounds) as advance:
-                status = fleet.watch(remote, _all_trained, _StepRelay(advance))
-            model = remote.model()
-        for node in status.nodes:
-            for problem in node.problems:
-                say(f"  {node.name} {problem}")
-        model.save(folder / MODEL_FILE)
-        scores, costs = lesson.examine(fleet, model, say), Costs(fleet.state_dir(AGGREGATOR))
-    upload = round(costs.mean_submission_bytes)
-    return Outcome(scores, lesson.scored_on, model.parameters, upload, costs.as_table(status.nodes))
+                trained = live.train(
+                    remote, fleet.keys, lesson.model, rounds, PATIENCE_SECONDS, advance
+                )
+            for node in trained.status.nodes:
+                for problem in node.problems:
+                    say(f"  {node.name} {problem}")
+            trained.model.save(folder / live.MODEL_FILE)
+            run = _record(lesson, fleet, trained, say)
+            scores = score(trained.model, lesson.test)
+            yield live.Outcome(scores, trained.model.parameters, run, trained.status), fleet
+
+
+def _record(lesson: NewAttack | DataSet, fleet: DemoFleet, trained: live.Trained, say: Say) -> Run:
+    roster, others = fleet.keys.roster, lesson.examine(fleet, say)
+    run = Run(
+        kind="demo",
+        settings={
+            "agents": len(roster.agents),
+            "key holders": len(roster.holders),
+            "rounds": trained.status.step,
+            "compression": roster.training.rule,
+            "encryption": f"threshold Paillier, {fleet.keys.book.key_bits} bits",
+            "parameters": trained.model.parameters,
+            "computer": f"{platform.machine()}, {os.cpu_count()} cores",
+        },
+        evaluation=trained.curve.evaluate(lesson.test, lesson.scored_on, others),
+        shards=lesson.shards,
+        costs=trained.costs,
+        rounds=trained.rounds,
+    )
+    run.save(fleet.folder / RUN_FILE)
+    run.save_as_last()
+    return run
+
+
+def stay(fleet: DemoFleet) -> None:
+    """Until Ctrl-C, which is then the demo's proper end."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        fleet.processes.wait_until(lambda: False, "Ctrl-C", math.inf)
 
 
 def _all_in(fleet: DemoFleet, status: FleetStatus) -> bool:
     return all(node.state == "up to date" and fleet.has_read(node.name) for node in status.nodes)
-
-
-def _all_trained(status: FleetStatus) -> bool:
-    checked = (str(node.facts.get("model_checked") or "none") for node in status.nodes)
-    return status.phase == "resting" and all(map(status.model.startswith, checked))
 
 
 class _IncidentRelay:
@@ -97,13 +116,3 @@ class _IncidentRelay:
             for line in self._fleet.processes.output(site)[said:]:
                 self._say(f"  {site}  {line}")
                 self._said[site] += 1
-
-
-class _StepRelay:
-    def __init__(self, advance: Callable[[], object]) -> None:
-        self._advance, self._step = advance, 0
-
-    def __call__(self, status: FleetStatus) -> None:
-        for _ in range(self._step, status.step):
-            self._advance()
-        self._step = status.step

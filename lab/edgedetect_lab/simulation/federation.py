@@ -43,7 +43,7 @@ class Federation:
         self.settings = settings
         self.state = GlobalState.start(start.model)
         self.clients = len(start.shards)
-        self._start, self._network = start, start.model.network
+        self.start, self._network = start, start.model.network
         self._random = np.random.default_rng(seed)
         self._residuals = np.zeros((self.clients, start.model.parameters), dtype=np.float32)
         self._drifts = np.zeros_like(self._residuals)
@@ -57,7 +57,7 @@ class Federation:
 
     @property
     def model(self) -> Model:
-        return self._start.model.with_weights(self.state.weights)
+        return self.start.model.with_weights(self.state.weights)
 
     def wipe(self, client: int) -> None:
         """The client loses its training state, as with a new SD card, and keeps its rows."""
@@ -98,9 +98,9 @@ class Federation:
         )
 
     def _examples(self, offsets: Integers, chosen: Integers) -> tuple[Floats, Integers]:
-        rows, data = self._dealt[offsets + chosen], self._start.data
+        rows, data = self._dealt[offsets + chosen], self.start.data
         if self._encoded is not None:
             return self._encoded.take(rows, axis=0), data.labels[rows]
-        encoder = self._start.model.encoder
+        encoder = self.start.model.encoder
         inputs = encoder.encode(data.rows[rows.ravel()])
         return inputs.reshape(*rows.shape, encoder.size), data.labels[rows]

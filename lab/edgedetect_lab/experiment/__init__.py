@@ -1,0 +1,1 @@
+"""A data set dealt over real devices, and trained through their daemons."""

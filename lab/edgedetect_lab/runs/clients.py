@@ -1,0 +1,36 @@
+"""Sums over the rounds of each client."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from edgedetect_lab.runs.record import Figures
+
+
+def by_client(costs: Iterable[Figures]) -> dict[str, list[Figures]]:
+    """With site-2 before site-10."""
+    rows = defaultdict(list)
+    for row in costs:
+        rows[str(row.get("node", ""))].append(row)
+    names = sorted(rows, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(9), name))
+    return {name: rows[name] for name in names}
+
+
+def known(rows: Iterable[Figures], name: str) -> list[float]:
+    return [value for row in rows if isinstance(value := row.get(name), int | float)]
+
+
+def most(rows: Iterable[Figures], name: str) -> float | None:
+    return max(known(rows, name), default=None)
+
+
+def mean(rows: Iterable[Figures], name: str) -> float | None:
+    """Over the rounds that have the figure."""
+    values = known(rows, name)
+    return sum(values) / len(values) if values else None
+
+
+def mean_of_all(rows: Sequence[Figures], name: str) -> float | None:
+    """For a figure whose absence from a round means none of it, as with a holder's work."""
+    values = known(rows, name)
+    return sum(values) / len(rows) if values else None

@@ -1,0 +1,60 @@
+"""A run's learning curve and confusion matrix."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from edgedetect_lab.data.dataset import Dataset
+from edgedetect_lab.data.scores import Scores
+from edgedetect_lab.runs.record import Evaluation, Point
+from edgedetect_shared.arrays import Floats, Integers
+from edgedetect_shared.classes import CLASSES
+from edgedetect_shared.model import Model
+
+# So that a curve adds a tenth of a second to a run, whatever its length and its test set.
+POINTS, MAX_ROWS = 40, 20_000
+
+
+class Curve:
+    """Keeps the weights after some rounds, and scores them later, so as not to slow the rounds."""
+
+    def __init__(self, origin: Model, rounds: int) -> None:
+        self._origin = origin
+        early, even = np.geomspace(1, rounds, POINTS // 2), np.linspace(1, rounds, POINTS)
+        self._wanted = set(np.append(early, even).round().astype(int))
+        self.weights: dict[int, Floats] = {0: origin.weights}
+
+    def offer(self, step: int, weights: Floats) -> None:
+        if step in self._wanted:
+            self.weights[step] = weights
+
+    def evaluate(
+        self, test: Dataset, scored_on: str, others: Mapping[str, Dataset] | None = None
+    ) -> Evaluation:
+        """Each of `others` adds a line of that name: the share of its rows classed right."""
+        sample = test.take(np.random.default_rng(0).permutation(len(test))[:MAX_ROWS])
+        points = {step: Point(step, {}) for step in sorted(self.weights)}
+        for step, predicted in self._predictions(sample).items():
+            scores = Scores.of(sample.labels, predicted)
+            points[step].scores |= {
+                "accuracy": scores.accuracy,
+                "macro F1": scores.macro_f1,
+                "false positive rate": scores.false_positive_rate,
+                **{f"recall, {name}": recall for name, recall in scores.recall.items()},
+            }
+        for name, data in (others or {}).items():
+            for step, predicted in self._predictions(data).items():
+                points[step].scores[name] = float(np.mean(predicted == data.labels))
+        final, size = self._origin.with_weights(self.weights[max(points)]), len(CLASSES)
+        pairs = test.labels.astype(np.intp) * size + final.predict(test.rows)
+        confusion = np.bincount(pairs, minlength=size * size).reshape(size, size)
+        return Evaluation(scored_on, confusion.tolist(), list(points.values()), len(sample))
+
+    def _predictions(self, data: Dataset) -> dict[int, Integers]:
+        # Training leaves the encoder as it is, and encoding is most of the work.
+        inputs, found = self._origin.encoder.encode(data.rows), {}
+        for step, weights in self.weights.items():
+            layers = self._origin.network.layers(weights)
+            hidden = np.maximum(inputs @ layers.hidden_weights + layers.hidden_bias, 0)
+            found[step] = (hidden @ layers.output_weights + layers.output_bias).argmax(axis=1)
+        return found

@@ -1,0 +1,97 @@
+"""The file that a demo, a simulation or an experiment leaves for `report`."""
+
+import logging
+import os
+import time
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import msgspec
+import numpy as np
+from msgspec import Meta
+
+from edgedetect_shared.arrays import Integers
+from edgedetect_shared.classes import CLASSES
+from edgedetect_shared.durable import write_durably
+from edgedetect_shared.errors import UserError
+
+log = logging.getLogger(__name__)
+
+RUN_FILE = "run.json"
+FORMAT_VERSION = 1
+# The newest so many rows of costs: 500 nodes for 200 rounds, in about 300 MB of memory.
+MAX_COST_ROWS = 100_000
+MAX_FILE_BYTES = 300 << 20
+
+Figures = dict[str, str | Annotated[float, Meta(ge=0, le=1e18)] | Annotated[int, Meta(ge=0)]]
+Stored = TypeVar("Stored")
+_Count = Annotated[int, Meta(ge=0, lt=2**53)]
+_PerClass = Meta(min_length=len(CLASSES), max_length=len(CLASSES))
+
+
+class Point(msgspec.Struct):
+    """Scores after a round, as fractions of 1."""
+
+    step: _Count
+    scores: dict[str, Annotated[float, Meta(ge=0, le=1)]]
+
+
+class Evaluation(msgspec.Struct):
+    """`confusion` has a row for each true class, and a column for each predicted one."""
+
+    scored_on: str
+    confusion: Annotated[list[Annotated[list[_Count], _PerClass]], _PerClass]
+    curve: Annotated[list[Point], Meta(min_length=1)]
+    curve_rows: _Count
+
+
+class Run(msgspec.Struct, kw_only=True):
+    """`shards` counts each client's rows by class. `costs` and `rounds` are as exported."""
+
+    version: int = FORMAT_VERSION
+    kind: str
+    finished: Annotated[float, Meta(ge=0, le=1e11)] = msgspec.field(default_factory=time.time)
+    settings: dict[str, str | int | float] = {}
+    evaluation: Evaluation | None = None
+    shards: dict[str, Annotated[list[_Count], _PerClass]] = {}
+    costs: list[Figures] = []
+    rounds: list[Figures] = []
+
+    def save(self, path: Path) -> None:
+        write_durably(path, msgspec.json.encode(self))
+
+    def save_as_last(self) -> None:
+        """The run itself has succeeded, so a home that cannot be written costs only the report."""
+        try:
+            last_run_path().parent.mkdir(parents=True, exist_ok=True)
+            self.save(last_run_path())
+        except (OSError, RuntimeError) as error:
+            log.warning("The run is not kept for a plain `report`: %s.", error)
+
+
+def last_run_path() -> Path:
+    state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
+    return Path(state, "edgedetect", "last-run.json")
+
+
+def class_counts(labels: Integers) -> list[int]:
+    return list(map(int, np.bincount(labels, minlength=len(CLASSES))))
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+def load(path: Path, kind: type[Stored], what: str) -> Stored:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise UserError(f"{path} is over {MAX_FILE_BYTES >> 20} MB, too large to be {what}.")
+    content = path.read_bytes()
+    try:
+        if (version := msgspec.json.decode(content, type=_Versioned).version) > FORMAT_VERSION:
+            raise UserError(
+                f"{path} has format version {version}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade EdgeDetect."
+            )
+        return msgspec.json.decode(content, type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise UserError(f"{path} is not {what}, or is damaged: {error}.") from error

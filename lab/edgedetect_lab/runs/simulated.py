@@ -1,0 +1,50 @@
+"""Runs a simulation, and keeps its record."""
+
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+
+from edgedetect_lab.data.dataset import Dataset
+from edgedetect_lab.runs.curve import Curve
+from edgedetect_lab.runs.record import Figures, Run, class_counts
+from edgedetect_lab.simulation.federation import Federation
+from edgedetect_lab.simulation.run import Outcome, simulate
+from edgedetect_lab.simulation.scenario import Scenario
+
+
+def settings_of(scenario: Scenario) -> dict[str, str | int | float]:
+    """The main choices, and the others where they are not the default."""
+    usual, main = asdict(Scenario()), ("clients", "split", "rounds", "seed", "recipe", "encryption")
+    chosen = asdict(scenario) | {"compression": scenario.compression or scenario.settings().rule}
+    return {
+        name.replace("_", " "): ", ".join(value) if isinstance(value, tuple) else str(value)
+        for name, value in chosen.items()
+        if name in main or value != usual[name]
+    }
+
+
+def simulate_and_record(
+    train: Dataset, test: Dataset, scored_on: str, scenario: Scenario, advance: Callable[[], object]
+) -> tuple[Outcome, Run]:
+    curves: list[Curve] = []
+    run, last = Run(kind="simulation", settings=settings_of(scenario)), time.monotonic()
+
+    def on_round(federation: Federation) -> None:
+        nonlocal last
+        start, step, now = federation.start, federation.state.step, time.monotonic()
+        row: Figures = {"step": step}
+        if curves:
+            row["seconds"] = round(now - last, 6)
+        else:
+            curves.append(Curve(start.model, scenario.rounds))
+            for number, shard in enumerate(start.shards[: scenario.clients], start=1):
+                run.shards[f"client-{number}"] = class_counts(start.data.labels[shard])
+        curves[0].offer(step, federation.state.weights)
+        run.rounds.append(row)
+        last = now
+        advance()
+
+    outcome = simulate(train, test, scenario, on_round)
+    run.evaluation, run.finished = curves[0].evaluate(test, scored_on), time.time()
+    run.settings |= {name.replace("_", " "): value for name, value in outcome.extras.items()}
+    return outcome, run
