@@ -52,7 +52,15 @@ def measure(value: object, unit: str) -> str:
     return "" if (amount := number(value)) is None else f"{_rounded(amount)} {unit}".strip()
 
 
+def energy(joules: object, estimated: object) -> str:
+    if not (amount := measure(joules, "J")):
+        return "unavailable"
+    return f"{amount}, {'estimated' if estimated else 'measured'}"
+
+
 def fact(name: str, value: object) -> str:
+    if FACTS[name].kind == "text":
+        return str(value)
     if FACTS[name].kind == "flag":
         return "yes" if value else "no"
     match name.rpartition("_")[2]:

@@ -5,7 +5,7 @@ that it wants. Whatever the filter, it then walks only index entries that match.
 """
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from itertools import pairwise
 from typing import Annotated, Any, NamedTuple
@@ -30,8 +30,10 @@ SCHEMA = """
         UNIQUE (node, id, time));
     CREATE INDEX incidents_by_category ON incidents (category, verdict, moment);
     CREATE INDEX incidents_by_node ON incidents (node, category, verdict, moment);
-    CREATE INDEX incidents_by_source ON incidents (source, category, verdict, moment, serial, node);
-    CREATE INDEX incidents_by_target ON incidents (target, category, verdict, moment, serial, node)
+    CREATE INDEX incidents_by_source ON incidents (source, category, verdict, moment);
+    CREATE INDEX incidents_by_target ON incidents (target, category, verdict, moment);
+    CREATE INDEX incidents_by_node_source ON incidents (node, source, category, verdict, moment);
+    CREATE INDEX incidents_by_node_target ON incidents (node, target, category, verdict, moment)
 """
 
 UPSERT = """
@@ -210,21 +212,17 @@ class IncidentSearch:
         return sorted(listed, key=lambda each: (each.moment, each.serial), reverse=True)
 
     def _gathered(self, fields: str, rows: str, values: dict[str, Any]) -> str:
-        """As one JSON row: during a round, a thread waits 5 ms for the interpreter at each row."""
+        """As one JSON row: during a round, a thread may wait for the interpreter at each row."""
         query = f"SELECT json_group_array(json_array({fields})) FROM {rows}"
         return str(self._database.execute(query, values).fetchone()[0])
 
 
-def _sources(wanted: Filter) -> list[str]:
-    node = "node = :node" if wanted.node else "1"
-    if wanted.address:
-        return [
-            f"incidents INDEXED BY incidents_by_{end} WHERE {end} = :address AND {node}"
-            for end in ("source", "target")
-        ]
-    return [
-        f"incidents INDEXED BY incidents_by_{'node' if wanted.node else 'category'} WHERE {node}"
-    ]
+def _sources(wanted: Filter) -> Iterator[str]:
+    """Rows by one index or, for an address, by one for each end of a flow."""
+    for end in ("source", "target") if wanted.address else ("",):
+        keys = [key for key in (wanted.node and "node", end) if key]
+        equal = " AND ".join(f"{key} = :{'address' if key == end else key}" for key in keys)
+        yield f"incidents INDEXED BY incidents_by_{'_'.join(keys) or 'category'} WHERE {equal or 1}"
 
 
 def _values(wanted: Filter) -> dict[str, Any]:

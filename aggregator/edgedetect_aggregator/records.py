@@ -12,6 +12,7 @@ from edgedetect_aggregator import incidents
 from edgedetect_aggregator.config import Retention
 from edgedetect_aggregator.coordinator import Finished
 from edgedetect_aggregator.status import StoredModel
+from edgedetect_shared.protocol.costs import named
 from edgedetect_shared.protocol.messages import Facts, Heartbeat, Incidents, Numbers, Snapshot
 from edgedetect_shared.protocol.store import SAVES_TABLE
 
@@ -33,7 +34,7 @@ MIGRATIONS = [
         time REAL NOT NULL, seconds REAL NOT NULL, senders INTEGER NOT NULL, model TEXT NOT NULL,
         reports INTEGER DEFAULT 0, bytes_sent REAL DEFAULT 0, bytes_received REAL DEFAULT 0,
         cpu_seconds REAL DEFAULT 0, peak_bytes REAL, metered INTEGER DEFAULT 0,
-        joules REAL DEFAULT 0);
+        joules REAL DEFAULT 0, estimated REAL DEFAULT 0);
     CREATE INDEX rounds_by_step ON rounds (lineage, step);
     CREATE TABLE costs (
         serial INTEGER PRIMARY KEY, node TEXT NOT NULL, lineage INTEGER NOT NULL,
@@ -95,13 +96,13 @@ class Records:
                 "REPLACE INTO nodes VALUES (?, ?, ?)", (node, now, _json(beat.status))
             )
         if beat.costs is not None:
-            lineage, _, step = beat.rank
+            (lineage, _, step), costs = beat.rank, named(beat.costs)
             inserted = self._database.execute(
                 "INSERT OR IGNORE INTO costs VALUES (NULL, ?, ?, ?, ?, ?)",
-                (node, lineage, step, now, _json(beat.costs)),
+                (node, lineage, step, now, _json(costs)),
             )
             if inserted.rowcount:
-                self._add_to_round(lineage, step, beat.costs)
+                self._add_to_round(lineage, step, costs)
             self._trim("costs", self._keep.costs)
 
     def _add_to_round(self, lineage: int, step: int, costs: Numbers) -> None:
@@ -110,12 +111,13 @@ class Records:
         self._database.execute(
             "UPDATE rounds SET reports = reports + 1, bytes_sent = bytes_sent + ?, "
             "bytes_received = bytes_received + ?, cpu_seconds = cpu_seconds + ?, "
-            "joules = joules + ?, metered = metered + ?, "
+            "joules = joules + ?, metered = metered + ?, estimated = estimated + ?, "
             "peak_bytes = nullif(max(coalesce(peak_bytes, 0), ?), 0) WHERE serial = "
             "(SELECT max(serial) FROM rounds WHERE lineage = ? AND step = ?)",
             (
                 *(costs.get(name, 0) for name in summed),
-                *("joules" in costs, costs.get("worker_peak_bytes", 0), lineage, step),
+                *("joules" in costs, costs.get("power_estimated", 0)),
+                *(costs.get("worker_peak_bytes", 0), lineage, step),
             ),
         )
 

@@ -57,6 +57,7 @@ class RoundSummary(msgspec.Struct):
     cpu_seconds: float | None
     peak_bytes: float | None
     joules: float | None
+    joules_estimated: bool
 
 
 class StoredModel(msgspec.Struct):

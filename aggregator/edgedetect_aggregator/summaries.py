@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from edgedetect_aggregator.incidents import UNLABELLED, Filter, IncidentSearch
+from edgedetect_aggregator.incidents import CONFIRMED, DISMISSED, UNLABELLED, Filter, IncidentSearch
 from edgedetect_aggregator.status import FleetStatus, RoundSummary
 
 DAY = 86_400
@@ -22,11 +22,14 @@ class Summaries:
         """Newest first."""
         rows = self.database.execute(
             "SELECT serial, step, time, seconds, senders, model, bytes_sent / reports, "
-            "bytes_received / reports, cpu_seconds / reports, peak_bytes, joules / metered "
-            "FROM rounds WHERE serial < ? ORDER BY serial DESC LIMIT ?",
+            "bytes_received / reports, cpu_seconds / reports, peak_bytes, joules / metered, "
+            "estimated FROM rounds WHERE serial < ? ORDER BY serial DESC LIMIT ?",
             (before or 2**62, limit),
         )
-        return [RoundSummary(*row) for row in rows]
+        return [
+            msgspec.structs.replace(RoundSummary(*row), joules_estimated=bool(row[-1]))
+            for row in rows
+        ]
 
     def costs_of(self, node: str, limit: int) -> list[tuple[int, float, dict[str, float]]]:
         """The step, time and costs of its latest rounds."""
@@ -38,9 +41,10 @@ class Summaries:
         """With the parts that come from the records."""
         today = Filter(start=int(time.time()) - DAY)
         unlabelled = self.incidents.totals(today._replace(verdicts=[UNLABELLED]))
+        labelled = self.incidents.totals(today._replace(verdicts=[CONFIRMED, DISMISSED]))
         return msgspec.structs.replace(
             status,
-            incidents_last_day=self.incidents.totals(today),
+            incidents_last_day={name: unlabelled[name] + labelled[name] for name in labelled},
             unlabelled_last_day=sum(unlabelled.values()),
             last_round=next(iter(self.rounds(1)), None),
         )

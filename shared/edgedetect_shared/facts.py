@@ -8,10 +8,11 @@ class Fact(NamedTuple):
     """A "count" rises from the agent's start. A name ends in its unit, if it has one."""
 
     title: str
-    kind: Literal["count", "level", "flag"]
+    kind: Literal["count", "level", "flag", "text"]
 
 
 FACTS = {
+    "model": Fact("Detects with", "text"),
     "capturing": Fact("The interface is up", "flag"),
     "storing": Fact("Writes to the disk succeed", "flag"),
     "blind": Fact("Sees no traffic but its own", "flag"),
@@ -29,9 +30,11 @@ FACTS = {
     "dropped_messages": Fact("Messages dropped", "count"),
     "inference_median_seconds": Fact("Scoring a batch, median", "level"),
     "inference_p99_seconds": Fact("Scoring a batch, 99th percentile", "level"),
+    "inference_per_flow_seconds": Fact("Scoring, for each flow", "level"),
     "daemon_resident_bytes": Fact("Memory of the daemon", "level"),
     "worker_resident_bytes": Fact("Memory of the training worker", "level"),
     "power_watts": Fact("Power", "level"),
+    "power_basis": Fact("Basis of the power figure", "text"),
     "temperature_celsius": Fact("Temperature", "level"),
     "throttled": Fact("The board is throttled", "flag"),
     "epsilon_spent": Fact("Privacy budget spent", "level"),

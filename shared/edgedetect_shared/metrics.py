@@ -50,7 +50,8 @@ def fact_metrics(
 ) -> Iterator[Metric]:
     for name, fact in FACTS.items():
         values = {key: facts[name] for key, facts in reports.items() if name in facts}
-        if values:
+        if values and fact.kind == "text":
+            texts = {(*key, str(text)): 1 for key, text in values.items()}
+            yield family(f"{prefix}_{name}_info", fact.title, texts, (*labels, name))
+        elif values:
             yield family(f"{prefix}_{name}", fact.title, values, labels, rises=fact.kind == "count")
-    models = {(*key, str(facts["model"])): 1 for key, facts in reports.items() if "model" in facts}
-    yield family(f"{prefix}_model_info", "The model that detects", models, (*labels, "model"))

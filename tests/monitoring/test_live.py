@@ -145,6 +145,16 @@ def test_in_a_browser_text_stays_text_nothing_is_fetched_and_a_phone_needs_no_pa
 
 
 @pytest.mark.slow
+def test_an_open_page_follows_the_fleet_and_keeps_what_is_being_typed(desk, browser):
+    with serving(desk.app()) as page:
+        browser.get(f"{page}/incidents")
+        browser.find_element(By.NAME, "address").send_keys("half")
+        desk.add("pi-0", event(1))
+        wait_for(lambda: "reason 1" in text(browser))
+        assert browser.execute_script("return document.activeElement.value") == "half"
+
+
+@pytest.mark.slow
 def test_a_form_on_another_site_changes_nothing_even_with_the_token(desk, browser):
     desk.add("pi-0", event(1))
     desk.allow_labels("pi-0")

@@ -3,6 +3,7 @@ import re
 import time
 
 import pytest
+from msgspec.structs import replace
 
 from edgedetect_aggregator.config import PageConfig
 from edgedetect_aggregator.fleet.display import describe_status
@@ -48,9 +49,16 @@ class TestScreens:
             desk.records.add_heartbeat(name, beat)
         desk.database.commit()
         assert re.search(
-            r"2.5 kB .* 70 MB 3 J .* 9 kB .* unknown", words(desk.visitor().get("/rounds"))
+            r"2.5 kB .* 70 MB 3 J, measured .* 9 kB .* unavailable",
+            words(desk.visitor().get("/rounds")),
         )
         assert "4 kB" in words(desk.visitor().get("/nodes/pi-1"))
+        assert len(desk.visitor().get("/costs.csv").text.splitlines()) == 4
+        assert desk.visitor().get("/costs.json").json["costs"][2]["mqtt_bytes_sent"] == 4000
+        estimate = {"joules": 5, "power_estimated": 1}
+        desk.records.add_heartbeat("pi-2", replace(beat, costs=estimate))
+        desk.database.commit()
+        assert "4 J, estimated" in words(desk.visitor().get("/rounds"))
 
     def test_filters_pages_and_bars_lead_to_the_right_incidents(self, desk):
         desk.add("pi-0", *(event(number, at=time.time() - 9000) for number in range(60)))
@@ -110,7 +118,7 @@ class TestAccess:
         desk.report("pi-0")
         desk.look(connected=False)
         visitor = desk.visitor(**config)
-        for path in (*SCREENS, "/nothing"):
+        for path in (*SCREENS, "/costs.csv", "/nothing"):
             response = visitor.get(path, headers=headers, follow_redirects=True)
             assert response.request.path == "/login"
             assert "pi-0" not in words(response) and "broker" not in words(response)

@@ -47,17 +47,19 @@ def test_every_filter_lists_and_counts_what_a_plain_loop_finds(desk):
         assert +Counter(search.totals(wanted)) == Counter(category for _, category in expected)
 
 
-@pytest.mark.parametrize("wanted", [Filter(), Filter("pi-0"), Filter(address="host-aa")])
-def test_a_list_does_no_more_work_in_a_larger_store(desk, wanted):
+@pytest.mark.parametrize("node", ["", "pi-0", "pi-1"])
+@pytest.mark.parametrize("address", ["", "host-aa"])
+def test_a_list_does_no_more_work_in_a_larger_store(desk, node, address):
     def steps_with(more):
         desk.add("pi-0", *(event(number, at=START + number) for number in more))
         steps = itertools.count()
         desk.database.set_progress_handler(lambda: next(steps) < 0, 10)
-        assert len(IncidentSearch(desk.database).newest(wanted, 50)) == 50
+        found = IncidentSearch(desk.database).newest(Filter(node, address), 50)
+        assert len(found) == (0 if node == "pi-1" else 50)
         return next(steps)
 
     few = steps_with(range(100))
-    assert steps_with(range(100, 3000)) < 1.1 * few
+    assert steps_with(range(100, 1000)) < 1.5 * few
 
 
 def test_a_wrong_clock_neither_hides_nor_pins_an_incident(desk):

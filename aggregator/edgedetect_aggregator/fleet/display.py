@@ -55,12 +55,12 @@ def _describe_round(last: RoundSummary) -> str:
             (formats.size(last.bytes_received), "received"),
             (formats.duration(last.cpu_seconds), "of CPU"),
             (formats.size(last.peak_bytes), "of memory"),
-            (formats.measure(last.joules, "J"), "of energy"),
         )
         if amount
     ]
     took = f"The last round took {formats.duration(last.seconds)}, with {last.senders:,} senders."
-    return f"{took} For a node: {', '.join(costs)}." if costs else took
+    energy = formats.energy(last.joules, last.joules_estimated)
+    return f"{took} For a node: {', '.join(costs)}; energy {energy}." if costs else took
 
 
 def _describe_day(status: FleetStatus) -> str:

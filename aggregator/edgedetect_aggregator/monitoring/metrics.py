@@ -15,6 +15,7 @@ _ROUND = {
     "bytes_received": ("received_bytes", "Received by a node in the last round, on average"),
     "cpu_seconds": ("cpu_seconds", "A node's CPU time in the last round, on average"),
     "joules": ("energy_joules", "A node's energy in the last round, on average where known"),
+    "joules_estimated": ("energy_estimated", "Some of that energy is estimated, not measured"),
     "time": ("end_timestamp_seconds", "When the last round ended"),
 }
 

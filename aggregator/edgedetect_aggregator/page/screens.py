@@ -2,12 +2,13 @@
 
 import logging
 import time
+from collections.abc import Iterator
 
 from flask import Flask, redirect, render_template, request, url_for
 from werkzeug import Response
 from werkzeug.exceptions import BadRequest, Conflict, NotFound
 
-from edgedetect_aggregator import formats
+from edgedetect_aggregator import exports, formats
 from edgedetect_aggregator.incidents import CATEGORIES, VERDICTS, Filter, Listed
 from edgedetect_aggregator.monitoring.view import View
 from edgedetect_aggregator.page.choices import PERIODS, IncidentChoices, NodeChoices, RoundChoices
@@ -38,6 +39,7 @@ class Screens:
         app.get(f"/incidents/{_SERIAL}")(self.incident)
         app.post(f"/incidents/{_SERIAL}")(self.label)
         app.get("/rounds")(self.rounds)
+        app.get("/costs.<any(csv, json):form>")(self.costs)
         app.jinja_env.globals["waiting"] = lambda each: self._labels.verdict_on(
             each.node, each.instance, each.id
         )
@@ -91,7 +93,7 @@ class Screens:
             timeline, found = Timeline(search, wanted), []
             last = search.get(choices.before) if choices.before else None
             # Past an incident that retention has taken, there is nothing older.
-            if timeline.total and (last or not choices.before):
+            if last or not choices.before:
                 found = search.newest(wanted, ROWS + 1, last)
         return render_template(
             "incidents.html",
@@ -131,6 +133,18 @@ class Screens:
             found = records.rounds(ROWS + 1, RoundChoices.of(request).before)
         status, more = self._view.now.status, len(found) > ROWS
         return render_template("rounds.html", status=status, rounds=found[:ROWS], more=more)
+
+    def costs(self, form: str) -> Response:
+        def lines() -> Iterator[str]:
+            with self._view.records() as records:
+                rows = exports.rows(records.database, "costs")
+                if form == "csv":
+                    yield from exports.csv_lines(rows, exports.COLUMNS["costs"])
+                else:
+                    yield from exports.json_lines(rows, "costs")
+
+        kind = "text/csv" if form == "csv" else "application/json"
+        return Response(lines(), mimetype=kind, headers={"Content-Disposition": "attachment"})
 
     def _node(self, name: str) -> NodeStatus | None:
         return next((node for node in self._view.now.status.nodes if node.name == name), None)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from dateutil.relativedelta import relativedelta
 
+from edgedetect_aggregator.formats import counted
 from edgedetect_aggregator.incidents import Filter, IncidentSearch
 
 # Still wide enough to tap on a phone.
@@ -54,7 +55,7 @@ class Timeline:
             ),
             _STEPS[-1],
         )
-        self.step = f"{amount} {unit}" if amount > 1 else unit.removesuffix("s")
+        self.step = counted(amount, unit.removesuffix("s"))
         edges = _edges(wanted.start, wanted.end, unit, amount)
         self.bars = [
             Bar(start, end, datetime.fromtimestamp(start).strftime(pattern), counts)

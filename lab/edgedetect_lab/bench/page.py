@@ -30,6 +30,7 @@ from edgedetect_aggregator.incidents import CATEGORIES
 from edgedetect_aggregator.records import DATABASE_FILE, MIGRATIONS, Records
 from edgedetect_aggregator.summaries import DAY
 from edgedetect_lab.bench.processes import Figure
+from edgedetect_lab.bench.rounds import SERVERS
 from edgedetect_lab.demo.processes import Processes, free_port, python
 from edgedetect_shared.durable import open_database
 from edgedetect_shared.errors import UserError
@@ -49,25 +50,31 @@ def bench_page(nodes: int, incidents: int) -> Iterator[Figure]:
     names = [f"pi-{number:04}" for number in range(nodes)]
     with tempfile.TemporaryDirectory() as scratch, Processes(path := Path(scratch)) as processes:
         book = Book(name="bench", broker=f"mqtt://127.0.0.1:{free_port()}")
-        folder = changes.create(path / "fleet", book, names, load_detector_model())
+        folder = changes.create(path / "fleet", book, names, load_detector_model(), servers=SERVERS)
         _fill(path / DATABASE_FILE, names, incidents)
         page, metrics = _start(processes, folder, path)
+        aggregator = psutil.Process(processes.running[AGGREGATOR].pid)
         with _heartbeats(folder), Remote(folder, patience=PATIENCE_SECONDS) as remote:
             processes.wait_until(
                 lambda: all(node.present for node in remote.status().nodes),
                 "the nodes",
                 PATIENCE_SECONDS,
             )
-            times = [_fetch(page, each) for each in _searches(names, incidents)]
-            yield Figure(work, f"{len(times)} searches of incidents, median", median(times), "ms")
-            yield Figure(work, "the slowest of them", max(times), "ms")
-            yield Figure(work, "overview", _fetch(page, "/"), "ms")
-            others = "/nodes", "/nodes?show=attention", f"/nodes/{names[0]}", "/incidents/1"
-            slowest = max(_fetch(page, each) for each in (*others, "/nodes?name=9", "/rounds"))
-            yield Figure(work, "the slowest other screen", slowest, "ms")
-            yield Figure(work, "a scrape of the metrics", _fetch(metrics, "/metrics"), "ms")
-        resident = psutil.Process(processes.running[AGGREGATOR].pid).memory_info().rss
-        yield Figure(work, "aggregator, resident memory", resident / 2**20, "MB")
+            searches = list(_searches(names, incidents))
+            others = ["/nodes", "/nodes?show=attention", "/nodes?name=9", f"/nodes/{names[0]}"]
+            for what, port, paths in (
+                (f"{len(searches)} searches of incidents", page, searches),
+                ("overview", page, ["/"] * 5),
+                ("other screens", page, [*others, "/incidents/1", "/rounds"]),
+                ("a scrape of the metrics", metrics, ["/metrics"] * 5),
+            ):
+                wall, cpu = zip(*(_fetch(aggregator, port, each) for each in paths), strict=True)
+                yield Figure(work, f"{what}, median", median(wall), "ms")
+                yield Figure(work, f"{what}, slowest", max(wall), "ms")
+                yield Figure(work, f"{what}, most CPU", max(cpu), "ms")
+        yield Figure(
+            work, "aggregator, resident memory", aggregator.memory_info().rss / 2**20, "MB"
+        )
 
 
 def _searches(names: Sequence[str], incidents: int) -> Iterator[str]:
@@ -85,15 +92,16 @@ def _searches(names: Sequence[str], incidents: int) -> Iterator[str]:
         yield f"/incidents?{urlencode([pair for each in choice for pair in each.items()])}"
 
 
-def _fetch(port: int, path: str) -> float:
-    start = time.perf_counter()
+def _fetch(server: psutil.Process, port: int, path: str) -> tuple[float, float]:
+    """Milliseconds until the last byte, and those of the server's CPU meanwhile."""
+    used, start = sum(server.cpu_times()[:2]), time.perf_counter()
     with closing(HTTPConnection("127.0.0.1", port)) as connection:
         connection.request("GET", path)
         response = connection.getresponse()
         response.read()
     if response.status != 200:
         raise UserError(f"The page answered {path} with status {response.status}.")
-    return (time.perf_counter() - start) * 1000
+    return (time.perf_counter() - start) * 1000, (sum(server.cpu_times()[:2]) - used) * 1000
 
 
 def _fill(path: Path, names: Sequence[str], incidents: int) -> None:
@@ -147,7 +155,9 @@ def _start(processes: Processes, folder: Folder, path: Path) -> tuple[int, int]:
     ports = {"page": free_port(), "metrics": free_port()}
     config = {"state_dir": str(path), "bundle": str(folder.bundle(AGGREGATOR))}
     listening = {name: {"listen": f"127.0.0.1:{port}"} for name, port in ports.items()}
-    (file := path / "aggregator.yaml").write_text(yaml.safe_dump(config | listening))
+    # Loaded for its memory's sake: nothing happens that it would send.
+    notify = {"notify": {"urls": [f"json://127.0.0.1:{ports['metrics']}"]}}
+    (file := path / "aggregator.yaml").write_text(yaml.safe_dump(config | listening | notify))
     processes.start(AGGREGATOR, python("edgedetect", AGGREGATOR, "--config", file))
     return ports["page"], ports["metrics"]
 
@@ -155,7 +165,7 @@ def _start(processes: Processes, folder: Folder, path: Path) -> tuple[int, int]:
 @contextmanager
 def _heartbeats(folder: Folder) -> Iterator[None]:
     """Every node's signed report at the default pace, all through one connection."""
-    bundles = [Bundle.load(folder.bundle(name)) for name in folder.roster.agents]
+    bundles = [Bundle.load(folder.bundle(name)) for name in folder.roster.nodes]
     transport, stop = (
         Transport(bundles[0], [bundles[0].topics.everyone], 0, quiet=True),
         threading.Event(),

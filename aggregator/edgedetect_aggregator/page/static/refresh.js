@@ -1,35 +1,34 @@
 // Keeps an open page current. Everything else works without scripts.
 const REFRESH_MS = 5000;
-let edited = false;
-document.addEventListener("input", () => (edited = true));
 
-function inUse(main) {
-  return edited || main.contains(document.activeElement) || !getSelection().isCollapsed;
+// Only what changed is replaced, so that the focus, a selection and a half-filled form stay.
+function update(old, fresh) {
+  if (old.isEqualNode(fresh)) return;
+  const [before, after] = [old, fresh].map((node) => [...node.childNodes]);
+  if (before.length === after.length && old.cloneNode().isEqualNode(fresh.cloneNode())) {
+    before.forEach((child, index) => update(child, after[index]));
+  } else {
+    old.replaceWith(fresh);
+  }
 }
 
 async function refresh() {
-  const main = document.querySelector("main[data-live]");
-  if (!main) return;
-  if (!document.hidden) {
-    let answered = false;
-    try {
-      const response = await fetch(location.href, { signal: AbortSignal.timeout(2 * REFRESH_MS) });
-      // The login has ended.
-      if (response.redirected) return location.reload();
-      answered = response.status < 500;
-      const page = new DOMParser().parseFromString(await response.text(), "text/html");
-      if (answered && !inUse(main)) {
-        for (const part of ["header", "main"]) {
-          const [old, fresh] = [document, page].map((each) => each.querySelector(part));
-          if (!old.isEqualNode(fresh)) old.replaceWith(fresh);
-        }
-      }
-    } catch {
-      answered = false;
-    }
-    document.getElementById("stale").hidden = answered;
+  try {
+    const response = await fetch(location.href, { signal: AbortSignal.timeout(2 * REFRESH_MS) });
+    // The login has ended.
+    if (response.redirected) return location.reload();
+    if (response.status >= 500) throw new Error(response.statusText);
+    update(document.body, new DOMParser().parseFromString(await response.text(), "text/html").body);
+  } catch {
+    document.getElementById("stale").hidden = false;
   }
-  setTimeout(refresh, REFRESH_MS);
 }
 
-setTimeout(refresh, REFRESH_MS);
+async function keepCurrent() {
+  for (;;) {
+    await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
+    if (!document.hidden && document.querySelector("main[data-live]")) await refresh();
+  }
+}
+
+keepCurrent();
