@@ -42,4 +42,4 @@ def check_rows() -> tuple[Array, Array]:
 
 def _samples(path: Path) -> tuple[Array, Array]:
     with np.load(path) as stored:
-        return np.ascontiguousarray(stored["columns"].T), stored["labels"].astype(np.intp)
+        return stored["columns"].T, stored["labels"].astype(np.intp)

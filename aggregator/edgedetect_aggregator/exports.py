@@ -8,6 +8,8 @@ from typing import Any, Literal
 
 import msgspec
 
+from edgedetect_shared.protocol import costs
+
 FORMAT_VERSION = 1
 # Under half a message, with the longest names that a node may send.
 PAGE_ROWS = 300
@@ -15,26 +17,11 @@ PAGE_ROWS = 300
 Table = Literal["costs", "rounds"]
 Row = dict[str, Any]
 
-PHASES = "train", "smartify", "blind", "encrypt", "verify", "decrypt", "combine", "apply", "wait"
 # A node leaves these out when they are zero.
-_COUNTS = {"retries": 0, "connections": 0, "dropped_messages": 0}
+_COUNTS = dict.fromkeys(costs.COUNTS, 0)
 COLUMNS: dict[Table, tuple[str, ...]] = {
     "rounds": ("lineage", "step", "time", "seconds", "senders", "model"),
-    "costs": (
-        *("node", "lineage", "step", "time", "round_start", "round_seconds", "cpu_seconds"),
-        *(f"{who}_{kind}_bytes" for who in ("daemon", "worker") for kind in ("peak", "resident")),
-        "submission_bytes",
-        *(
-            f"{on}_bytes_{way}"
-            for on in ("payload", "mqtt", "wire")
-            for way in ("sent", "received")
-        ),
-        *("upload_seconds", "download_seconds", *_COUNTS),
-        *(f"{phase}_{kind}" for phase in PHASES for kind in ("seconds", "cpu_seconds", "joules")),
-        *(f"{phase}_start" for phase in PHASES[:-1]),
-        *("joules", "power_step_seconds", "power_estimated", "temperature_celsius", "throttled"),
-        *("inference_median_seconds", "inference_p99_seconds"),
-    ),
+    "costs": ("node", "lineage", "step", "time", *costs.NAMES),
 }
 _SELECTED = {"rounds": ", ".join(COLUMNS["rounds"]), "costs": "node, lineage, step, time, costs"}
 

@@ -12,6 +12,7 @@ from edgedetect_agent.federation.outbox import Outbox
 from edgedetect_agent.federation.sender import Sender
 from edgedetect_shared.crypto.numbers import CryptoError
 from edgedetect_shared.protocol import messages
+from edgedetect_shared.protocol.costs import numbered
 from edgedetect_shared.protocol.effects import Outlet
 from edgedetect_shared.protocol.envelope import Identity, RejectedError, Signed
 from edgedetect_shared.protocol.ledger import Ledger
@@ -140,7 +141,7 @@ class Member:
         if taken:
             self._rests_from = self._clock() + (0 if result.final else NEXT_ROUND_SECONDS)
             self.sender.settle()
-            self.heartbeat(costs=self._meter.take())
+            self.heartbeat(costs=numbered(self._meter.take()))
         elif result.certificate.tally.rank > self.ledger.rank:
             self.heartbeat()
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edgedetect_aggregator.exports import PHASES
 from edgedetect_lab.energy.log import PowerLog
 from edgedetect_lab.runs.clients import known, mean
 from edgedetect_lab.runs.record import Figures
 from edgedetect_shared.errors import UserError
+from edgedetect_shared.protocol.costs import PHASES
 
 # A span of fewer readings than this has its power from its neighbours, more than its own.
 RESOLVED_READINGS = 5

@@ -1,0 +1,103 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from edgedetect.commands import _learning, _power
+
+if TYPE_CHECKING:
+    from edgedetect_agent.power.config import PowerConfig
+    from edgedetect_lab.measure.results import Power
+    from edgedetect_lab.measure.session import Session
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_SENSORS = "auto", "none", "hwmon", "i2c", "pmic", "log"
+
+
+@click.command()
+@click.option("--model", type=_FILE, help="In place of the starter model.")
+@click.option("--capture", type=_FILE, help="The pipeline's traffic.  [default: generated]")
+@click.option(
+    "--seconds",
+    type=click.FloatRange(0.1, 200),
+    callback=_learning.not_nan,
+    help="For each workload.  [default: 10 with power, else 2]",
+)
+@click.option("--sensor", type=click.Choice(_SENSORS), default="auto", show_default=True)
+@click.option("--bus", type=int, default=1, show_default=True, help="The INA219's I2C bus.")
+@click.option("--address", type=lambda text: int(text, 16), metavar="HEX", help="Such as 0x40.")
+@click.option("--log", type=_FILE, help="Take the power from this log, written alongside.")
+@click.option("--saved", type=_FILE, help="Do not measure, but lay --log beside this file of -o.")
+@click.option("-o", "--output", type=_FILE, help="Also save the JSON here.")
+@_learning.json_option
+@_power.log_options
+def command(
+    log: Path | None, saved: Path | None, output: Path | None, as_json: bool, **options: Any
+) -> None:
+    """Measure latency, memory and energy on this device, for inference and a training round.
+
+    The options after --json are those of `edgedetect energy`, for reading --log.
+    """
+    import time
+
+    import msgspec
+
+    from edgedetect_lab.energy.log import read_log
+    from edgedetect_lab.measure.alongside import logged_power
+    from edgedetect_lab.measure.results import as_text, results
+    from edgedetect_lab.measure.session import Saved
+    from edgedetect_lab.runs.record import load
+    from edgedetect_shared.durable import write_durably
+
+    def encoded(power: "Power | None") -> bytes:
+        content = msgspec.json.encode(results(session, power))
+        if output:
+            write_durably(output, content)
+        return content
+
+    if output:
+        inputs = log, options["model"], options["capture"]
+        _learning.check_output(output, [each for each in inputs if each])
+    if saved:
+        session, power = load(saved, Saved, "a saved measurement").session, None
+        if not log:
+            raise click.UsageError("--saved needs the --log that was written alongside.")
+    else:
+        if log:
+            # A log that cannot be read should say so before the long wait.
+            read_log(log, _power.chosen(options)).in_unix_time(time.time())
+        session, power = _measure(options | ({"sensor": "log"} if log else {}))
+        encoded(power)
+    if log:
+        power = logged_power(log, _power.chosen(options), session)
+    content = encoded(power)
+    click.echo(content if as_json else as_text(results(session, power)))
+
+
+def _measure(options: dict[str, Any]) -> "tuple[Session, Power | None]":
+    from edgedetect_lab.measure import session
+    from edgedetect_lab.measure.results import Power
+
+    sensor = session.find_sensor(_power_config(options))
+    powered = bool(sensor) or options["sensor"] == "log"
+    seconds = options["seconds"] or (
+        session.SECONDS_WITH_POWER if powered else session.SECONDS_WITHOUT
+    )
+    with _learning.progress("Measuring", len(session.WORKLOADS)) as advance:
+        found, curve = session.run_session(
+            options["model"], options["capture"], seconds, sensor, powered, advance
+        )
+    return found, Power(curve, sensor.name, sensor.estimated) if curve and sensor else None
+
+
+def _power_config(options: dict[str, Any]) -> "PowerConfig":
+    import msgspec
+
+    from edgedetect_agent.power.config import PowerConfig
+
+    if options["sensor"] == "i2c" and not options["shunt_ohms"]:
+        raise click.UsageError("--sensor i2c needs --shunt-ohms, which is 0.1 on most boards.")
+    try:
+        return msgspec.convert(options, PowerConfig)
+    except msgspec.ValidationError as error:
+        raise click.UsageError(f"Bad sensor option: {error}.".replace("`$.", "`--")) from error
