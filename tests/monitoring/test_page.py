@@ -60,6 +60,14 @@ class TestScreens:
         desk.database.commit()
         assert "4 J, estimated" in words(desk.visitor().get("/rounds"))
 
+    def test_the_fleets_own_trouble_heads_every_screen(self, desk):
+        assert "<code>fleet train</code>" in desk.visitor().get("/rounds").text
+        desk.world.stop("pi-2")
+        desk.world.train(1, seconds=120)
+        desk.look()
+        assert "Training is stalled. Step 1" in words(desk.visitor().get("/nodes"))
+        assert "Training is stalled. Step 1" in describe_status(desk.view.now.status)
+
     def test_filters_pages_and_bars_lead_to_the_right_incidents(self, desk):
         desk.add("pi-0", *(event(number, at=time.time() - 9000) for number in range(60)))
         desk.add("pi-1", event(77, "Bot", src="2001:db8::1"))
@@ -124,6 +132,10 @@ class TestAccess:
             assert "pi-0" not in words(response) and "broker" not in words(response)
         log_in(visitor, headers=headers)
         assert all(visitor.get(path, headers=headers).status_code == 200 for path in SCREENS)
+
+    def test_so_does_a_proxy_that_adds_no_header(self, desk):
+        response = desk.visitor().get("/", environ_overrides={"SERVER_PROTOCOL": "HTTP/1.0"})
+        assert response.status_code == 302
 
     def test_a_change_needs_a_login_its_token_and_this_site(self, desk):
         desk.add("pi-0", event(1))

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
+from rich.console import Console
+from rich.progress import Progress
 
 from edgedetect_aggregator.fleet.display import DIGEST_DIGITS, describe_roster, plain
 from edgedetect_aggregator.fleet.folder import BRIDGE_SUFFIX, Folder
@@ -98,8 +100,8 @@ class Operator(msgspec.Struct):
         with Folder.editing(self.path) as folder, self.remote(folder) as remote:
             status = remote.train(rounds)
         if wait:
-            with self.remote() as remote:
-                status = wait_for_rest(remote, _log_progress)
+            with self.remote() as remote, _progress(status) as show:
+                status = wait_for_rest(remote, show)
         return status
 
 
@@ -115,8 +117,20 @@ def wait_for_rest(remote: Remote, on_step: Callable[[FleetStatus], object]) -> F
     return status
 
 
-def _log_progress(status: FleetStatus) -> None:
-    log.info("Step %d; at most %d rounds to go.", status.step, status.rounds_left)
+@contextmanager
+def _progress(first: FleetStatus) -> Iterator[Callable[[FleetStatus], None]]:
+    """A bar on a terminal, and elsewhere a line for each step."""
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("Rounds")
+
+        def show(status: FleetStatus) -> None:
+            done = status.step - first.step
+            bar.update(task, completed=done, total=done + status.rounds_left)
+            if bar.disable:
+                log.info("Step %d; at most %d rounds to go.", status.step, status.rounds_left)
+
+        yield show
 
 
 def report(folder: Folder, waiting: list[str] | None) -> Report:

@@ -64,6 +64,8 @@ class Access:
             and _names_this_host(self._config.url or "//localhost")
             and _names_this_host(f"//{request.headers.get('Host', '')}")
             and not any(header in request.headers for header in _PROXY_HEADERS)
+            # No browser speaks it, and it is the only trace of nginx with its default settings.
+            and request.environ.get("SERVER_PROTOCOL") != "HTTP/1.0"
         )
 
     def session(self, request: Request) -> Session | None:

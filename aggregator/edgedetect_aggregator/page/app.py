@@ -7,7 +7,6 @@ from urllib.parse import urlencode
 
 from flask import Flask, Response, g, redirect, render_template, request, url_for
 from jinja2 import StrictUndefined
-from markupsafe import Markup, escape
 from werkzeug import Response as AnyResponse
 from werkzeug.exceptions import Forbidden, HTTPException
 
@@ -92,11 +91,6 @@ def create_app(config: PageConfig, password: str, view: View, labels: WaitingLab
     return app
 
 
-def _with_code(text: object) -> Markup:
-    """Messages name commands between backticks."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
-
-
 def _equip_templates(app: Flask, view: View) -> None:
     def with_choices(**changes: object) -> str:
         """This page's query with other filters, from its first row on."""
@@ -115,7 +109,6 @@ def _equip_templates(app: Flask, view: View) -> None:
         "clock": lambda moment: f"{datetime.fromtimestamp(moment).astimezone():%Y-%m-%d %H:%M:%S}",
         "since": lambda moment: formats.ago(time.time() - moment),
         "drop_share": drop_share,
-        "quoted": _with_code,
     }
     templates.globals |= {"fleet": view.fleet, "with_choices": with_choices}
     app.context_processor(
