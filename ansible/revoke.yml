@@ -12,9 +12,7 @@
         quiet: true
 
 - name: Check the server
-  ansible.builtin.import_playbook: plays/survey.yml
-  vars:
-    edgedetect_surveyed: edgedetect_server
+  ansible.builtin.import_playbook: plays/survey-server.yml
 
 - name: Revoke, on the controller
   hosts: edgedetect_server:&edgedetect_ready
@@ -34,9 +32,7 @@
     edgedetect_brokers: edgedetect_server
 
 - name: Check the other hosts
-  ansible.builtin.import_playbook: plays/survey.yml
-  vars:
-    edgedetect_surveyed: ~edgedetect_(agents|holders|bridges)$
+  ansible.builtin.import_playbook: plays/survey-nodes.yml
 
 - name: Shut them out of the sites' brokers
   ansible.builtin.import_playbook: plays/brokers.yml

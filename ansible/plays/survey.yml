@@ -1,7 +1,6 @@
 ---
-- name: Check the inventory and the hosts
-  hosts: "{{ edgedetect_surveyed | default('~edgedetect_(server|agents|holders|bridges)$') }}"
-  gather_facts: false
-  become: true
-  roles:
-    - edgedetect
+- name: Check the inventory and the server
+  ansible.builtin.import_playbook: survey-server.yml
+
+- name: Check the other hosts
+  ansible.builtin.import_playbook: survey-nodes.yml

@@ -100,11 +100,13 @@ class Controller:
             "ANSIBLE_SSH_ARGS": "-o ControlMaster=auto -o ControlPersist=30",
         }
 
+    def edgedetect(self, *arguments):
+        command = [sys.executable, "-P", "-m", "edgedetect", *arguments, "--json"]
+        return run(*self.network.inside, *command, env=self._environment())
+
     def fleet(self, *arguments):
-        command = [sys.executable, "-P", "-m", "edgedetect", "fleet", *arguments, "--json"]
         options = "--dir", self.keys, "--timeout", PATIENCE
-        output = run(*self.network.inside, *command, *options, env=self._environment())
-        return json.loads(output)
+        return json.loads(self.edgedetect("fleet", *arguments, *options))
 
     def nodes(self):
         return {node["name"]: node for node in self.fleet("status")["nodes"]}

@@ -14,7 +14,7 @@ from tests.agent.harness import wait_for
 from tests.conftest import unavailable
 
 CACHE = Path(os.environ.get("EDGEDETECT_TEST_CACHE", "/var/cache/edgedetect-tests"))
-BARE = "systemd,systemd-sysv,dbus,python3,openssh-server,sudo,iproute2"
+BARE = "systemd,systemd-sysv,dbus,python3,openssh-server,sudo,iproute2,procps"
 PATIENCE = 300
 # nspawn's status when its guest asks for a reboot.
 REBOOT = 133

@@ -1,6 +1,8 @@
 ---
 edgedetect_fleet_dir: "{{ _edgedetect_base }}/fleet"
 edgedetect_staging_dir: "{{ _edgedetect_base }}/staged"
+edgedetect_collect_dir: "{{ _edgedetect_base }}/collected"
+edgedetect_measure: false
 edgedetect_controller_python: "{{ _edgedetect_checkout }}/.venv/bin/python"
 
 edgedetect_fleet_name: main

@@ -30,13 +30,25 @@ def bundles() -> list[dict[str, str]]:
     ]
 
 
+def packages(module: AnsibleModule) -> list[str]:
+    """With the names that they provide: Trixie's libpcap0.8 is libpcap0.8t64."""
+    fields = "${db:Status-Status}:${Package}, ${Provides}\n"
+    lines = module.run_command(["dpkg-query", "-Wf", fields], check_rc=True)[1].splitlines()
+    return [
+        entry.split()[0]
+        for line in lines
+        if line.startswith("installed:")
+        for entry in line.removeprefix("installed:").split(",")
+        if entry.strip()
+    ]
+
+
 def main() -> None:
     module = AnsibleModule({}, supports_check_mode=True)
     if not shutil.which("dpkg"):
         module.fail_json("This host has no dpkg. Use Raspberry Pi OS or Debian.")
     # A 32-bit Raspberry Pi OS runs a 64-bit kernel, so the kernel's word would mislead.
     architecture = module.run_command(["dpkg", "--print-architecture"], check_rc=True)[1].strip()
-    listing = module.run_command(["dpkg-query", "-Wf", "${db:Status-Status} ${Package}\n"])[1]
     python, issued = "{}.{}".format(*sys.version_info), ETC / "issued.json"
     facts = {
         "architecture": architecture,
@@ -45,9 +57,7 @@ def main() -> None:
         "system": f"{codename()}-{architecture}",
         "systemd": Path("/run/systemd/system").is_dir(),
         "free_mb": shutil.disk_usage("/opt").free >> 20,
-        "packages": [
-            line.split()[1] for line in listing.splitlines() if line.startswith("installed ")
-        ],
+        "packages": packages(module),
         "release": str(CURRENT.resolve()) if CURRENT.exists() else "",
         "releases": [each.parent.name for each in CURRENT.parent.glob("releases/*/installed")],
         "bundles": bundles(),

@@ -10,6 +10,13 @@ argument_specs:
       edgedetect_staging_dir:
         description: Where the controller keeps wheels and packages. By default beside the inventory.
         type: path
+      edgedetect_collect_dir:
+        description: Where collect.yml writes. By default beside the inventory.
+        type: path
+      edgedetect_measure:
+        description: True, or options of `edgedetect measure`, for collect.yml to run it on each agent.
+        type: raw
+        default: false
       edgedetect_controller_python:
         description: The Python of the checkout's virtual environment.
         type: path

@@ -5,9 +5,6 @@
     _edgedetect_chosen: "{{ groups.edgedetect_ready | intersect(edgedetect_admitted | default(groups.edgedetect_ready)) }}"
     _edgedetect_agents: "{{ groups.edgedetect_agents | default([]) | select('in', _edgedetect_chosen) }}"
     _edgedetect_holders: "{{ groups.edgedetect_holders | default([]) | select('in', _edgedetect_chosen) }}"
-    _edgedetect_addresses: >-
-      {{ ['--broker', _edgedetect_broker]
-         + (edgedetect_broker_names + [edgedetect_controller_broker_host]) | map('regex_replace', '^', '--broker-name=') }}
     _edgedetect_settings: >-
       {{ (['--training', edgedetect_training_file | expanduser] if edgedetect_training_file else [])
          + ([] if edgedetect_min_senders is none else ['--min-senders', edgedetect_min_senders]) }}

@@ -1,7 +1,4 @@
 ---
-- name: Check the inventory
-  ansible.builtin.import_tasks: inventory.yml
-
 - name: Leave out a revoked node
   when: inventory_hostname in _edgedetect_issued.revoked_names | difference(edgedetect_admitted | default([]))
   block:

@@ -2,7 +2,9 @@
 _edgedetect_checkout: "{{ (role_path ~ '/../../..') | realpath }}"
 _edgedetect_server: "{{ groups.edgedetect_server[0] }}"
 _edgedetect_base: "{{ hostvars[_edgedetect_server].inventory_dir }}"
-_edgedetect_folder: "{{ edgedetect_fleet_dir | expanduser }}"
+# An experiment has keys and a port of its own, which no setting of the real fleet may override.
+_edgedetect_folder: "{{ edgedetect_instance_dir | default(edgedetect_fleet_dir) | expanduser }}"
+_edgedetect_port: "{{ edgedetect_instance_port | default(edgedetect_broker_port) }}"
 _edgedetect_cli: ["{{ edgedetect_controller_python }}", -m, edgedetect]
 _edgedetect_nodes: "{{ groups.edgedetect_agents | default([]) + groups.edgedetect_holders | default([]) }}"
 _edgedetect_issued_file: "{{ _edgedetect_folder }}/issued.json"
@@ -10,10 +12,13 @@ _edgedetect_issued: >-
   {{ lookup('file', _edgedetect_issued_file) | from_json if _edgedetect_issued_file is file
      else {'roster': 0, 'revoked_names': []} }}
 
-_edgedetect_broker: "{{ '[%s]' % edgedetect_broker_host if ':' in edgedetect_broker_host else edgedetect_broker_host }}:{{ edgedetect_broker_port }}"
+_edgedetect_broker: "{{ '[%s]' % edgedetect_broker_host if ':' in edgedetect_broker_host else edgedetect_broker_host }}:{{ _edgedetect_port }}"
 _edgedetect_controller_broker: >-
   {{ '[%s]' % edgedetect_controller_broker_host if ':' in edgedetect_controller_broker_host
-     else edgedetect_controller_broker_host }}:{{ edgedetect_broker_port }}
+     else edgedetect_controller_broker_host }}:{{ _edgedetect_port }}
+_edgedetect_addresses: >-
+  {{ ['--broker', _edgedetect_broker]
+     + (edgedetect_broker_names + [edgedetect_controller_broker_host]) | map('regex_replace', '^', '--broker-name=') }}
 
 # An experiment's services stand beside the real ones, under this prefix.
 _edgedetect_name: "{{ edgedetect_instance | default('') }}{{ edgedetect_kind }}"
@@ -39,3 +44,7 @@ _edgedetect_membership: >-
   {{ {'bundle': _edgedetect_bundle, 'share': '/var/lib/' ~ _edgedetect_unit ~ '/share'}
      | combine({'broker': _edgedetect_bridge_addresses[edgedetect_bridge]}
                if edgedetect_bridge | default('') and not edgedetect_instance | default('') else {}) }}
+# A unit sees no device, but for the one that its power sensor is read through.
+_edgedetect_devices:
+  i2c: {PrivateDevices: "no", DevicePolicy: closed, DeviceAllow: char-i2c rw, SupplementaryGroups: i2c}
+  pmic: {PrivateDevices: "no", DevicePolicy: closed, DeviceAllow: /dev/vcio rw, SupplementaryGroups: video}

@@ -17,7 +17,7 @@
     edgedetect_kind: agent
     edgedetect_party: "{{ inventory_hostname }}"
     edgedetect_settings: "{{ edgedetect_agent_config }}"
-    edgedetect_overrides: "{{ _edgedetect_agent_overrides }}"
+    edgedetect_overrides: "{{ edgedetect_agent_unit }}"
 
 - name: Change the boot settings
   ansible.builtin.include_tasks: boot.yml

@@ -1,0 +1,7 @@
+---
+- name: Check the other hosts
+  hosts: ~edgedetect_(agents|holders|bridges)$
+  gather_facts: false
+  become: true
+  roles:
+    - edgedetect
