@@ -40,7 +40,7 @@ def load_config(path: Path, kind: type[Settings]) -> Settings:
     A `Path` field may hold `~` and environment variables, and a relative one starts at the file's
     folder. A `ValueError` from a struct's `__post_init__` is reported like any other mistake.
     """
-    document = _read_yaml(path)
+    document = _without_empty_sections(_read_yaml(path), inspect.type_info(kind))
     for mistake in _unknown_keys(document, inspect.type_info(kind), ""):
         raise UserError(f"{path}: {mistake}")
 
@@ -71,6 +71,23 @@ def _read_yaml(path: Path) -> object:
     except (yaml.YAMLError, ValueError) as error:
         raise UserError(f"{path} is not YAML text: {str(error).splitlines()[0]}.") from error
     return {} if document is None else document
+
+
+def _without_empty_sections(value: object, kind: inspect.Type) -> object:
+    """YAML reads a section whose lines are all commented out as null."""
+    match kind, value:
+        case inspect.UnionType(types=options), dict():
+            for option in options:
+                value = _without_empty_sections(value, option)
+        case inspect.StructType(fields=fields), dict(entries):
+            known = {field.encode_name: field.type for field in fields}
+            sections = inspect.StructType, inspect.CollectionType
+            return {
+                key: _without_empty_sections(item, known.get(key, inspect.AnyType()))
+                for key, item in entries.items()
+                if item is not None or not isinstance(known.get(key), sections)
+            }
+    return value
 
 
 def _unknown_keys(value: object, kind: inspect.Type, where: str) -> Iterator[str]:

@@ -36,6 +36,15 @@ def test_an_empty_file_gives_the_defaults(tmp_path):
     assert load(tmp_path, "# nothing yet\n") == Config()
 
 
+def test_a_section_that_is_all_commented_out_gives_its_defaults(tmp_path):
+    class Nested(msgspec.Struct):
+        inner: Config | None = None
+        capture: Capture = msgspec.field(default_factory=Capture)
+
+    (tmp_path / "a.yaml").write_text("capture:\n  # share: 0.5\ninner:\n  rules:\n")
+    assert load_config(tmp_path / "a.yaml", Nested) == Nested(inner=Config())
+
+
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_files_saved_on_windows_read_alike(tmp_path, encoding):
     content = "capture:\r\n  share: 1e-3\r\n".encode(encoding)
