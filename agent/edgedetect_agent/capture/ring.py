@@ -86,7 +86,7 @@ class Ring(PacketSocket):
             self.emptied_at = now
             return None
         slots = (self._next + np.arange(min(_MAX_BATCH, self._slots))) % self._slots
-        count = int(np.append(self._status[slots] & _FILLED, 0).argmin())
+        count = int(np.append(self._status[slots] & _FILLED != 0, False).argmin())
         if count < len(slots):
             self.emptied_at = now
         first, last = self._next * SLOT_BYTES, (self._next + count) * SLOT_BYTES
