@@ -8,6 +8,7 @@ import numpy as np
 
 from edgedetect_agent.arrays import Array, Mask, Records, select
 from edgedetect_agent.decay import NEVER, LastSeen, Tally, novelty
+from edgedetect_agent.flows.looks import LOOK_AGES
 from edgedetect_agent.flows.record import packet_count
 from edgedetect_agent.keyed import Keys, hashed
 from edgedetect_agent.roles import Outcomes
@@ -52,6 +53,15 @@ def recent_turns(flows: Records) -> Array:
     """About how often payload changed direction since the flow's last snapshot."""
     turns: Array = flows["turns"] * (flows["recent_packets"] / packet_count(flows))
     return turns
+
+
+def _stalls(flows: Records) -> Array:
+    """About how often a young dialogue has paused for as long as a wrong password takes."""
+    longest = flows["gap_max"]
+    stalled = (longest > STALL_SECONDS[0]) & (longest < STALL_SECONDS[1]) & (flows["turns"] >= 2)
+    pauses = flows["gap_squares"] / np.square(longest.clip(min=STALL_SECONDS[0]))
+    stalls: Array = pauses * (stalled & (flows["look"] < len(LOOK_AGES)))
+    return stalls
 
 
 class HostContext:
@@ -101,9 +111,10 @@ class HostContext:
         }
 
     def _of_targets(self, flows: Records, outcomes: Outcomes) -> Columns:
-        clock, port = flows["clock"], flows["dest_port"]
+        # Where a protocol has no ports, its number is what a scan runs through.
+        clock, port = flows["clock"], np.where(outcomes.rare, flows["proto"], flows["dest_port"])
         # Answers, such as a scanned host's errors, are tallied apart from its own questions.
-        client = hashed(flows["src"], flows["proto"] << 1 | outcomes.unsolicited)
+        client = hashed(flows["src"], (flows["proto"] * ~outcomes.rare) << 1 | outcomes.unsolicited)
         pair, sweep = hashed(client, flows["dest"]), hashed(client, port)
         service = hashed(pair, port)
         gaps = _gaps(self._contacts, service, clock, outcomes.new)
@@ -175,7 +186,7 @@ class HostContext:
         request_change, answer_change, gap_change = abs(now - before).T
         compared = (since < FAMILIAR_SECONDS) & (sent > 0)
         held = outcomes.tcp & outcomes.established & ~outcomes.closed
-        stalled = (flows["gap_max"] > STALL_SECONDS[0]) & (flows["gap_max"] < STALL_SECONDS[1])
+        stalls = _stalls(flows)
         sums = self._services.add(
             service,
             flows["clock"],
@@ -193,7 +204,8 @@ class HostContext:
             regular=(new & (gap_change < 0.2 * gaps) & (gaps < FAMILIAR_SECONDS), 600),
             bytes=(flows["recent_bytes"], 180),
             dialogues=(new & (flows["turns"] >= 2), 180),
-            stalled=(outcomes.closed & (flows["turns"] >= 2) & stalled, 180),
+            stalled=(outcomes.closed & (stalls > 0), 600),
+            stalls=(stalls * (flows["recent_bytes"] < 1_500), 600),
             lately_flows=(new, 180),
             flows=(new, 600),
         )
@@ -204,7 +216,8 @@ class HostContext:
             "service_turns_30s": sums["turns"],
             "service_bytes_a_flow": sums["bytes"] / (sums["lately_flows"] + 0.05),
             "service_dialogues_180s": sums["dialogues"],
-            "service_stalled_180s": sums["stalled"],
+            "service_stalled_600s": sums["stalled"],
+            "service_stalls_600s": sums["stalls"],
             "service_failed_share": _share(sums["failed"], sums["lately"]),
             "service_held_30s": sums["held"],
             "service_starved_30s": sums["starved"],

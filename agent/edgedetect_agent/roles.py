@@ -8,11 +8,12 @@ import numpy as np
 
 from edgedetect_agent.addresses import is_ipv4
 from edgedetect_agent.arrays import Mask, Records, opaque
-from edgedetect_agent.capture.packets import ACK, FIN, ICMP, ICMP6, RST, SYN, TCP
+from edgedetect_agent.capture.packets import ACK, ARP, FIN, ICMP, ICMP6, RST, SCTP, SYN, TCP, UDP
 from edgedetect_agent.flows.record import FLOW
 
 FIRST_UNPRIVILEGED_PORT = 1024
 _IS_ICMP_ERROR = np.isin(np.arange(256), (3, 4, 5, 11, 12))
+_IS_RARE = ~np.isin(np.arange(ARP + 1), (TCP, UDP, SCTP, ICMP, ICMP6, ARP))
 _FIRST_ICMP6_QUERY = 128
 _OPPOSITES = (
     ("src", "dest"),
@@ -51,6 +52,7 @@ class Outcomes:
         proto, first, icmp_type = flows["proto"], flows["first_flags"], flows["icmp"] >> 8
         self.new: Mask = flows["look"] == 0
         self.tcp: Mask = proto == TCP
+        self.rare: Mask = _IS_RARE[proto]
         self.icmp_error: Mask = (proto == ICMP) & _IS_ICMP_ERROR[icmp_type]
         self.icmp_error |= (proto == ICMP6) & (icmp_type < _FIRST_ICMP6_QUERY)
         # An answer, error or reset whose question was not seen.

@@ -6,6 +6,7 @@ import numpy as np
 
 from edgedetect_agent.addresses import ADDRESS
 from edgedetect_agent.arrays import SECOND, Array, Records
+from edgedetect_agent.context import recent_turns
 from edgedetect_agent.flows.record import is_refused, is_unanswered
 from edgedetect_agent.keyed import hashed
 from edgedetect_shared.classes import BENIGN, BOT, BRUTE_FORCE, DDOS, DOS, PORT_SCAN, WEB_ATTACK
@@ -30,6 +31,8 @@ THRESHOLDS = {
 MIN_CONFIDENCE = 0.9
 # A flood may be a single flow, so its packets count as well.
 _FLOOD_PACKETS_A_UNIT = 20
+# So may a whole list of paths, whose requests count.
+_PROBING_TURNS_A_UNIT = 20
 
 _COPIED = "id", "clock", "start_time", "end_time", "src", "dest", "vlan"
 _COPIED_SMALL = "src_port", "dest_port", "proto", "icmp"
@@ -76,6 +79,8 @@ def find_evidence(flows: Records, probabilities: Array) -> Records:
     flood = kind == FLOOD
     evidence["subject"] = hashed(np.where(flood[:, None], flows["dest"], flows["src"]), kind)
     evidence["weight"] = 1 + flood * (flows["recent_packets"] // _FLOOD_PACKETS_A_UNIT)
+    turns = recent_turns(flows).astype(np.int64)
+    evidence["weight"] += (kind == WEB_ATTACK) * (turns // _PROBING_TURNS_A_UNIT)
     evidence["packets"], evidence["bytes"] = flows["recent_packets"], flows["recent_bytes"]
     evidence["confidence"], evidence["first_look"] = confidence[rows], flows["look"] == 0
     evidence["refused"], evidence["unanswered"] = is_refused(flows), is_unanswered(flows)

@@ -10,11 +10,13 @@ import numpy as np
 
 from edgedetect_agent.addresses import within
 from edgedetect_agent.arrays import SECOND, Array, Records
+from edgedetect_agent.features import WEB_PORTS
 from edgedetect_agent.roles import Outcomes
 from edgedetect_lab.starter.observe import Observed, observe, read_packets
-from edgedetect_lab.starter.plays import PACES
+from edgedetect_lab.starter.plays import PACES, WEB_GUESSING_PACE
 from edgedetect_lab.starter.samples import Samples, choose
-from edgedetect_shared.classes import BENIGN, CLASSES, DDOS, DOS
+from edgedetect_lab.starter.variations import VARIATIONS
+from edgedetect_shared.classes import BENIGN, BRUTE_FORCE, CLASSES, DDOS, DOS
 from edgedetect_shared.errors import UserError
 
 DAY = 86_400 * SECOND
@@ -40,12 +42,15 @@ class Capture:
         return observe(self.packets)
 
     @cached_property
+    def varied(self) -> dict[str, Observed]:
+        return {name: observe(vary(self.packets)) for name, vary in VARIATIONS.items()}
+
+    @cached_property
     def week_long(self) -> bool:
         """A recording, unlike a file that joins a few packets from days apart."""
         return len(self.packets) > 5_000 and bool(self.packets["clock"][-1] > 6 * DAY)
 
-    def labels(self) -> Array:
-        flows = self.seen.snapshots
+    def labels(self, flows: Records) -> Array:
         if self.attacker:
             hostile = within(flows["src"], ip_network(self.attacker)) & ~Outcomes(flows).to_group
             return np.where(hostile, DOS if self.label == DDOS else self.label, BENIGN)
@@ -54,8 +59,17 @@ class Capture:
         return np.full(len(flows), BENIGN)
 
     def samples(self) -> Samples:
-        pace = PACES[CLASSES[self.label]]
-        return choose(self.seen, self.labels(), pace, self.source, np.random.default_rng(0))
+        """Rows of the capture and its variations. No real attack's rows count as benign twins."""
+        pace, random = PACES[CLASSES[self.label]], np.random.default_rng(0)
+        ports = self.seen.snapshots["dest_port"]
+        if self.label == BRUTE_FORCE and np.isin(ports, WEB_PORTS).mean() > 0.5:
+            pace = WEB_GUESSING_PACE
+        return Samples.joined(
+            [
+                choose(seen, self.labels(seen.snapshots), pace, self.source, random, twin_pace=0)
+                for seen in (self.seen, *self.varied.values())
+            ]
+        )
 
 
 def read_manifest(path: Path) -> list[Capture]:

@@ -18,17 +18,20 @@ PACES = {
     "DoS": Pace(80, 10),
     "DDoS": Pace(80, 10),
     "PortScan": Pace(9, 900),
-    "BruteForce": Pace(6, 180),
+    "BruteForce": Pace(5, 300),
     "WebAttack": Pace(200, 30),
     "Bot": Pace(90, 60),
 }
+WEB_GUESSING_PACE = Pace(120, 30)
 _OWN_PACES = {
     **dict.fromkeys(("slow-headers", "slow-body", "slow-read"), Pace(30, 60)),
     **dict.fromkeys(("udp-flood", "reflection-flood"), Pace(120, 10)),
     "arp-sweep": Pace(30, 900),
     "host-sweep": Pace(15, 900),
     "http-flood": Pace(200, 10),
-    "http-guessing": Pace(120, 30),
+    "query-flood": Pace(1_200, 2),
+    "http-guessing": WEB_GUESSING_PACE,
+    "device-guessing": Pace(60, 30),
     "service-guessing": Pace(15, 60),
 }
 _MOST_BACKGROUND_PACKETS = 4_000

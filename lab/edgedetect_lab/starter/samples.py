@@ -50,7 +50,12 @@ class Pace(NamedTuple):
 
 
 def choose(
-    seen: Observed, labels: Array, pace: Pace, origin: str, random: np.random.Generator
+    seen: Observed,
+    labels: Array,
+    pace: Pace,
+    origin: str,
+    random: np.random.Generator,
+    twin_pace: float = TWIN_PACE,
 ) -> Samples:
     """Some benign rows, and some of the attack's, above all from its early part.
 
@@ -59,7 +64,7 @@ def choose(
     """
     attack = np.flatnonzero(labels != BENIGN)
     progress = _progress(seen.snapshots.take(attack), labels[attack], pace.seconds) / pace.flows
-    twins, attack = attack[progress <= TWIN_PACE], attack[progress > 1]
+    twins, attack = attack[progress < twin_pace], attack[progress > 1]
     benign = np.flatnonzero(labels == BENIGN)
     parts = [
         _some(attack, ROWS_PER_ATTACK, (np.arange(len(attack)) + 5) ** -0.5, random),

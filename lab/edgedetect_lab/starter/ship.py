@@ -12,9 +12,10 @@ from edgedetect_lab.starter.captures import Capture
 from edgedetect_lab.starter.samples import Samples
 from edgedetect_shared.classes import BENIGN, CLASSES
 
-REHEARSAL_ROWS = 8_000
+# Rows of each attack class, and benign rows.
+REHEARSAL_ROWS = 600, 4_400
 # With this many, two points of a class's recall are ten rows.
-CHECK_ROWS_PER_CLASS = 500
+CHECK_ROWS = 500, 2_000
 CHECK_PLAYS, CHECK_FIRST_SEED = 15, 100_000
 # Sign, exponent and five bits: within 3% of each value, and a third of the size once compressed.
 _KEPT_BITS = 0xFFFC0000
@@ -24,13 +25,18 @@ def ship(captures: Sequence[Capture], folder: Path = starter.FOLDER) -> None:
     generated = recipe.generated_samples()
     folder.mkdir(parents=True, exist_ok=True)
     recipe.fit(generated, recipe.real_samples(captures)).save(folder / starter.MODEL_PATH.name)
-    _save(folder / starter.REHEARSAL_PATH.name, generated.drawn(REHEARSAL_ROWS))
+    _save(folder / starter.REHEARSAL_PATH.name, _of_each_class(generated, *REHEARSAL_ROWS))
     fresh = recipe.generated_samples(CHECK_PLAYS, CHECK_FIRST_SEED)
-    check = [
-        fresh[fresh.labels == label].drawn(CHECK_ROWS_PER_CLASS * (4 if label == BENIGN else 1))
-        for label in range(len(CLASSES))
-    ]
-    _save(folder / starter.CHECK_PATH.name, Samples.joined(check))
+    _save(folder / starter.CHECK_PATH.name, _of_each_class(fresh, *CHECK_ROWS))
+
+
+def _of_each_class(samples: Samples, attack_rows: int, benign_rows: int) -> Samples:
+    return Samples.joined(
+        [
+            samples[samples.labels == label].drawn(benign_rows if label == BENIGN else attack_rows)
+            for label in range(len(CLASSES))
+        ]
+    )
 
 
 def _save(path: Path, samples: Samples) -> None:

@@ -1,7 +1,7 @@
 """Measures the recipe on real captures, with each source left out of training in turn."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -27,7 +27,7 @@ class Trial(NamedTuple):
 
     capture: Capture
     alone: Finding
-    amid: Finding
+    amid: Finding | None
 
 
 @dataclass
@@ -38,6 +38,24 @@ class Results:
     benign: list[tuple[Capture, list[Incident]]] = field(default_factory=list)
     # The site is made of every source, so each model has seen some of it or none.
     site_incidents: list[int] = field(default_factory=list)
+    # For each variation: whether a main attack got its class, or a benign capture any incident.
+    varied: list[tuple[str, Capture, bool]] = field(default_factory=list)
+
+    def add(self, model: Model, capture: Capture, amid: Finding | None = None) -> None:
+        raised = Detector(model).scan([capture.packets])
+        if capture.label == BENIGN:
+            self.benign.append((capture, raised))
+        else:
+            alone = judge(raised, CLASSES[capture.label], capture.attacker, capture.victim)
+            self.attacks.append(Trial(capture, alone, amid))
+
+    def of(self, captures: Collection[Capture]) -> "Results":
+        return Results(
+            [each for each in self.attacks if each.capture in captures],
+            [each for each in self.benign if each[0] in captures],
+            self.site_incidents,
+            [each for each in self.varied if each[1] in captures],
+        )
 
     @property
     def main_attacks(self) -> list[Trial]:
@@ -68,16 +86,26 @@ class Study:
     def _try(self, model: Model, captures: Sequence[Capture], results: Results) -> None:
         results.site_incidents.append(len(incidents(model, self._site_seen)))
         for capture in captures:
-            raised = Detector(model).scan([capture.packets])
-            if capture.label == BENIGN:
-                results.benign.append((capture, raised))
-                continue
-            category = CLASSES[capture.label]
-            start = DAY + self._captures.index(capture) * DAY // 7 % (5 * DAY)
-            mixed, attacker = overlay.amid(self._site, capture, start)
-            alone = judge(raised, category, capture.attacker, capture.victim)
-            amid = judge(Detector(model).scan([mixed]), category, attacker, capture.victim)
-            results.attacks.append(Trial(capture, alone, amid))
+            results.varied += _varied(model, capture)
+            amid = None if capture.label == BENIGN else self._amid(model, capture)
+            results.add(model, capture, amid)
+
+    def _amid(self, model: Model, capture: Capture) -> Finding:
+        start = DAY + self._captures.index(capture) * DAY // 7 % (5 * DAY)
+        mixed, attacker = overlay.amid(self._site, capture, start)
+        raised = Detector(model).scan([mixed])
+        return judge(raised, CLASSES[capture.label], attacker, capture.victim)
+
+
+def _varied(model: Model, capture: Capture) -> Iterator[tuple[str, Capture, bool]]:
+    category = CLASSES[capture.label]
+    for name, seen in capture.varied.items():
+        raised = incidents(model, seen)
+        if capture.label == BENIGN:
+            yield name, capture, bool(raised)
+        elif category not in HARD_CLASSES:
+            finding = judge(raised, category, capture.attacker, capture.victim)
+            yield name, capture, finding.right_class
 
 
 def on_generated(model: Model, seeds: range = FRESH_SEEDS) -> dict[str, Counter[str]]:

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from edgedetect_lab.starter.study import Results, Trial
-from edgedetect_shared.classes import CLASSES
+from edgedetect_lab.starter.variations import VARIATIONS
+from edgedetect_shared.classes import BENIGN, CLASSES
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -19,15 +20,16 @@ def _of(flags: Iterable[bool]) -> str:
 
 def _measures(results: Results) -> dict[str, object]:
     main = results.main_attacks
+    counts = [each.alone.incidents for each in results.attacks]
     weeks = [len(raised) for capture, raised in results.benign if capture.week_long]
     return {
         "Scans, floods, guessing, slow HTTP: named": _of(each.alone.named for each in main),
         "With the right class": _of(each.alone.right_class for each in main),
-        "Named amid the site's traffic": _of(each.amid.named for each in main),
-        "Most incidents for one attack": max(each.alone.incidents for each in results.attacks),
+        "Named amid the site's traffic": _of(each.amid.named for each in main if each.amid),
+        "Most incidents for one attack": max(counts, default=""),
         "Benign captures with any incident": _of(bool(raised) for _, raised in results.benign),
         "Most incidents in a week-long recording": max(weeks, default=""),
-        "Most incidents in the site's week": max(results.site_incidents),
+        "Most incidents in the site's week": max(results.site_incidents, default=""),
     }
 
 
@@ -60,6 +62,18 @@ def by_source(results: Results) -> str:
         for source in sorted({capture.source for capture in captures}, key=str.lower)
     )
     return _table(["source left out", "attacks named", "right class", "false alarms"], rows)
+
+
+def by_variation(results: Results) -> str:
+    def count(variation: str, benign: bool) -> str:
+        return _of(
+            outcome
+            for name, capture, outcome in results.varied
+            if name == variation and (capture.label == BENIGN) == benign
+        )
+
+    rows = ([name, count(name, benign=False), count(name, benign=True)] for name in VARIATIONS)
+    return _table(["variation", "right class", "false alarms"], rows)
 
 
 def faults(results: Results) -> str:

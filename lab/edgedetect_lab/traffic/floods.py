@@ -76,6 +76,17 @@ def syn_flood(scene: Scene) -> None:
     _tcp_flood(scene, scene.host(), _flood_times(scene, 10), SYN)
 
 
+def repeated_syn_flood(scene: Scene) -> None:
+    """The very same SYN over and over, from a few ports at most."""
+    time, source, victim = _flood_times(scene, 60), scene.host(), scene.host()
+    sport = scene.pick([20, scene.high_ports(1), scene.high_ports(scene.count(1, 10))])
+    flows = ends(scene, len(time), source, victim, scene.port(*WEB_PORTS, 22), TCP, sport)
+    answered = scene.some(len(flows), scene.pick([0, 0, 1, 0.1]))
+    with scene.attack(DOS, source, victim):
+        flows.emit(scene, time, flags=SYN, payload=scene.pick([0, 0, scene.count(1, 1_100)]))
+        flows.reversed().emit(scene, time + scene.rtt, answered, flags=SYN | ACK, ack=1)
+
+
 def spoofed_syn_flood(scene: Scene) -> None:
     time = _flood_times(scene)
     sources = scene.anywhere(scene.pick([len(time), scene.count(10, len(time))]))
@@ -95,13 +106,15 @@ def _datagram_flood(scene: Scene, flows: Ends, time: Array, size: tuple[float, f
     with scene.attack(_label(sources), sources, flows.server):
         if size[1] > 1_472:
             send(scene, flows, time, size)
+            if flows.proto == ICMP and noticed.all():
+                send(scene, flows.reversed(), time + scene.rtt, size, ECHO_REPLY)
         else:
             answered = noticed & (flows.proto == ICMP)
             probe(scene, flows, time, answered=answered, refused=noticed, size=size)
 
 
 def _flood_sources(scene: Scene, packets: int) -> Array:
-    return scene.anywhere(scene.count(8, packets)) if scene.chance(0.5) else scene.host()
+    return scene.anywhere(scene.count(3, packets)) if scene.chance(0.5) else scene.host()
 
 
 def udp_flood(scene: Scene) -> None:
@@ -139,10 +152,20 @@ def icmp_flood(scene: Scene) -> None:
 
 def fragment_flood(scene: Scene) -> None:
     time = scene.times(scene.count(300, 2_000), scene.between(200, 50_000))
-    sources, proto = _flood_sources(scene, len(time)), scene.pick([UDP, UDP, ICMP])
+    sources, proto = _flood_sources(scene, len(time)), scene.pick([UDP, ICMP])
     sport = scene.pick([None, scene.port()])
     flows = ends(scene, len(time), sources, scene.host(), scene.port(80, 53), proto, sport)
     _datagram_flood(scene, flows, time, scene.around(1_500, 12_000))
+
+
+def query_flood(scene: Scene) -> None:
+    """Questions to a name or time server that answers them, far faster than any client asks."""
+    time = scene.times(scene.count(2_500, 6_000), scene.between(1_500, 100_000))
+    source, victim, size = scene.host(), scene.host(), scene.around(25, 90)
+    flows = ends(scene, len(time), source, victim, scene.port(53, 53, 123, 5060), UDP)
+    answered = scene.some(len(flows), scene.pick([1, scene.between(0.2, 1)]))
+    with scene.attack(DOS, source, victim):
+        probe(scene, flows, time, answered=answered, size=size, answer=scene.around(40, 500))
 
 
 def protocol_flood(scene: Scene) -> None:
@@ -235,5 +258,5 @@ def slow_read(scene: Scene) -> None:
 SCENARIOS = (
     *(syn_flood, spoofed_syn_flood, tcp_flag_flood, udp_flood, icmp_flood, fragment_flood),
     *(single_flow_flood, protocol_flood, reflection_flood, http_flood, connection_flood),
-    *(slow_headers, slow_body, slow_read),
+    *(repeated_syn_flood, query_flood, slow_headers, slow_body, slow_read),
 )

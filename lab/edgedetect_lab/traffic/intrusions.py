@@ -37,23 +37,23 @@ def ssh_opening(scene: Scene) -> list[Turn]:
 
 def _rejection_delay(scene: Scene) -> tuple[float, float]:
     """Many servers make a wrong password wait."""
-    return scene.around(1, 4) if scene.chance(0.55) else scene.around(0.001, 0.5, 2)
+    return scene.around(1, 4, 1.6) if scene.chance(0.6) else scene.around(0.001, 0.5, 2)
 
 
 def _guess(
-    scene: Scene, port: int, script: list[Turn], fewest: int = 10, slowest: float = 8
+    scene: Scene, port: int, script: list[Turn], fewest: int = 8, slowest: float = 15
 ) -> None:
     attacker, victim = scene.host(), scene.host()
-    count = scene.count(fewest, 30 * fewest if fewest < 50 else 1_000)
+    count = scene.count(fewest, 400 if fewest < 50 else 1_000)
     workers = scene.pick([*[1 if fewest < 50 else 10] * 3, 4, 16, scene.count(2, 64)])
-    pause = scene.around(0.001, 0.3, 3) if scene.chance(0.7) else scene.around(0.3, slowest, 2)
+    pause = scene.around(0.001, 0.3, 3) if scene.chance(0.6) else scene.around(0.3, slowest, 2)
     schedule = in_turn(scene, max(1, min(workers, count // 2)), pause)
     with scene.attack(BRUTE_FORCE, attacker, victim):
         converse(scene, ends(scene, count, attacker, victim, port), schedule, script)
 
 
 def _tries(scene: Scene) -> int:
-    return int(scene.pick([1, 1, 1, 3, 3, scene.count(2, 7)]))
+    return int(scene.pick([1, 1, 1, 3, 3, 6, scene.count(2, 10)]))
 
 
 def ssh_guessing(scene: Scene) -> None:
@@ -107,22 +107,29 @@ def service_guessing(scene: Scene) -> None:
 def http_guessing(scene: Scene) -> None:
     """Requests that differ by a few bytes and all get the same answer."""
     size = scene.count(130, 700)
-    answer = scene.around(150, 6_000, 1.005)
-    attempt = Turn((size, size + scene.count(5, 16)), answer, wait=scene.around(0.02, 0.5))
+    answer = scene.around(100, 6_000, 1.005)
+    attempt = Turn((size, size + scene.count(5, 16)), answer, wait=scene.around(0.001, 0.5))
     script = [*maybe_tls(scene, 0.25), attempt._replace(repeat=scene.pick([1, 1, 1, 2]))]
-    _guess(scene, scene.port(*WEB_PORTS), script, fewest=200, slowest=0.4)
+    _guess(scene, scene.port(*WEB_PORTS, 554), script, fewest=200, slowest=0.4)
+
+
+def device_guessing(scene: Scene) -> None:
+    """MQTT, Redis and their kin: one short message with the password, and a shorter refusal."""
+    size = scene.count(10, 60)
+    attempt = Turn((size, size + scene.count(5, 16)), scene.count(2, 40), wait=(0.0005, 0.05))
+    _guess(scene, scene.port(1883, 6379), [attempt], fewest=100, slowest=0.6)
 
 
 def web_probing(scene: Scene) -> None:
     """A list of paths and injections, most of which get the same short error page."""
     attacker, victim, requests = scene.host(), scene.host(), scene.count(500, 3_000)
-    each = scene.pick([1, 1, 1, scene.count(2, 100)])
+    each = scene.pick([1, 1, scene.count(2, 100), scene.count(50, 1_000)])
     count = max(4, requests * min(each, 3) // each)
     error = np.full(count, scene.between(150, 1_200)) + scene.random.integers(0, 40, count)
     answer = np.where(scene.some(count, 0.05 / each), scene.draw((300, 20_000), count), error)
-    size = scene.between(90, 450)
-    ask = (size, size + scene.between(25, 300))
-    request = Turn(ask, answer, scene.around(0.0003, 0.05), scene.around(0.0003, 0.05), each)
+    size = scene.between(70, 450)
+    ask = (size, size + scene.between(25 if each == 1 else 10, 300))
+    request = Turn(ask, answer, scene.around(0.0001, 0.03), scene.around(0.0001, 0.03), each)
     schedule = in_turn(scene, scene.pick([1, 1, scene.count(2, 40)]), scene.around(0.0003, 0.1))
     flows = ends(scene, count, attacker, victim, scene.port(*WEB_PORTS))
     with scene.attack(WEB_ATTACK, attacker, victim):
@@ -188,5 +195,5 @@ def bot_lookups(scene: Scene) -> None:
 
 SCENARIOS = (
     *(ssh_guessing, text_login_guessing, telnet_guessing, service_guessing, http_guessing),
-    *(web_probing, bot_spreading, bot_check_in, bot_heartbeat, bot_lookups),
+    *(device_guessing, web_probing, bot_spreading, bot_check_in, bot_heartbeat, bot_lookups),
 )

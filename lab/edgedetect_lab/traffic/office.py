@@ -122,6 +122,29 @@ def administration(scene: Scene) -> None:
     converse(scene, flows, schedule, [*ssh_opening(scene), *login, work])
 
 
+def remote_commands(scene: Scene) -> None:
+    """A script logs in by key for each short command, as deployments and checks do."""
+    count = scene.count(8, 150)
+    flows = ends(scene, count, scene.host(), scene.local(scene.pick([1, 1, 3])), scene.port(22))
+    key = scene.count(100, 700)
+    offer, proof = Turn(key, key - 40), Turn(key + scene.count(90, 600), 28)
+    channel = Turn(scene.count(60, 120), scene.count(400, 1_300), wait=scene.around(0.002, 0.8))
+    output = scene.pick([scene.around(150, 600), (150, scene.between(600, 8_000))])
+    command = Turn(scene.around(60, 900), output, wait=scene.around(0.002, 1.5, 3))
+    script = [*ssh_opening(scene), offer, proof, channel, Turn(0, 44), command, Turn(96)]
+    schedule = in_turn(scene, scene.pick([1, 1, 5]), scene.around(0.005, 30, 2))
+    converse(scene, flows, schedule, script)
+
+
+def mistyped_passwords(scene: Scene) -> None:
+    """A person gets it wrong a few times, and each time the server makes them wait."""
+    count = scene.count(1, 3)
+    flows = ends(scene, count, scene.host(), scene.host(), scene.port(22, 22, 21, 23))
+    opening = scene.pick([ssh_opening(scene), [Turn(0, (20, 200)), Turn((8, 20), (10, 40))]])
+    attempt = Turn(scene.around(12, 150), scene.around(20, 90), (1.5, 8), (1, 4), (1, 4))
+    converse(scene, flows, in_turn(scene, 1, (2, 30)), [*opening, attempt])
+
+
 def scheduled_logins(scene: Scene) -> None:
     """Mail checks and uploads that log in every so often, and a person's few wrong passwords."""
     client, server = scene.local(), scene.host()
@@ -197,4 +220,5 @@ def control_loop(scene: Scene) -> None:
 SCENARIOS = (
     *(busy_server, resolver, nat_gateway, monitoring, backup, administration),
     *(scheduled_logins, deliveries, telephony, database, api_client, control_loop),
+    *(remote_commands, mistyped_passwords),
 )

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-ICMP, TCP, UDP, GRE, ESP = 1, 6, 17, 47, 50
+ICMP, TCP, UDP, GRE, ESP, SCTP = 1, 6, 17, 47, 50, 132
 # Kinds of packet that have no IP protocol number of their own take the three reserved ones.
 UNREACHABLE, TIME_EXCEEDED, ARP = 253, 254, 255
 FIN, SYN, RST, PSH, ACK, URG = 1, 2, 4, 8, 16, 32

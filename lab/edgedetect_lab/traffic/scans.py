@@ -11,6 +11,7 @@ from edgedetect_lab.traffic.packets import (
     FIN,
     ICMP,
     PSH,
+    SCTP,
     SYN,
     TCP,
     TIMESTAMP_REQUEST,
@@ -53,7 +54,7 @@ def _source_port(scene: Scene) -> int | None:
 
 def _port_targets(scene: Scene, proto: int, sport: int | None) -> Ends:
     hosts = scene.local(scene.count(2, 30)) if scene.chance(0.25) else scene.host()
-    ports = _ports(scene, scene.count(15, 3_000 / len(hosts)))
+    ports = _ports(scene, scene.count(12, 3_000 / len(hosts)))
     if scene.chance(0.5):
         hosts = np.repeat(hosts, len(ports))
     else:
@@ -189,4 +190,18 @@ def arp_sweep(scene: Scene) -> None:
         _scan(scene, flows, alive, np.zeros_like(alive))
 
 
-SCENARIOS = (syn_scan, connect_scan, stealth_scan, udp_scan, host_sweep, ping_sweep, arp_sweep)
+def protocol_scan(scene: Scene) -> None:
+    """An empty packet of each IP protocol, to see which the host refuses."""
+    numbers = np.setdiff1d(np.arange(61, 253), SCTP)
+    protocols = np.tile(
+        scene.random.permutation(numbers)[: scene.count(40, 400)], scene.count(1, 2)
+    )
+    flows = ends(scene, len(protocols), scene.host(), scene.host(), 0, int(numbers[0]), 0)
+    with scene.attack(PORT_SCAN, flows.client, flows.server):
+        flows.emit(scene, scene.times(len(flows), _rate(scene)), proto=protocols)
+
+
+SCENARIOS = (
+    *(syn_scan, connect_scan, stealth_scan, udp_scan, protocol_scan),
+    *(host_sweep, ping_sweep, arp_sweep),
+)
