@@ -83,7 +83,8 @@ class Event(msgspec.Struct):
 def columns(eve: bytes, received: float) -> dict[str, object]:
     """Raises ValueError or OverflowError for what is no incident."""
     try:
-        event = msgspec.convert(_SHALLOW.decode(eve), Event)
+        _SHALLOW.decode(eve)
+        event = msgspec.json.decode(eve, type=Event)
     except msgspec.DecodeError as error:
         raise ValueError(error) from error
     time, verdict = datetime.fromisoformat(event.timestamp).timestamp(), event.incident.verdict

@@ -1,4 +1,5 @@
 import itertools
+import json
 import random
 import time
 from collections import Counter
@@ -6,7 +7,7 @@ from datetime import datetime
 
 import pytest
 
-from edgedetect_aggregator.incidents import CATEGORIES, VERDICTS, Filter, IncidentSearch
+from edgedetect_aggregator.incidents import CATEGORIES, VERDICTS, Filter, IncidentSearch, columns
 from edgedetect_aggregator.page.timeline import MAX_BARS, Timeline
 from tests.monitoring.desk import event
 
@@ -83,6 +84,11 @@ def test_what_could_not_be_shown_is_refused_on_arrival(desk):
     assert [each.category for each in IncidentSearch(desk.database).newest(Filter(), 9)] == [
         "Other"
     ]
+
+
+def test_a_key_given_twice_cannot_smuggle_in_what_no_list_could_show():
+    with pytest.raises(ValueError, match="src_ip"):
+        columns(b'{"src_ip": 7, ' + json.dumps(event(1)).encode()[1:], START)
 
 
 @pytest.fixture(params=["UTC", "Europe/Berlin", "Asia/Kathmandu"])
