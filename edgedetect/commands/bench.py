@@ -86,6 +86,7 @@ def page(nodes: int, incidents: int) -> None:
     """The fleet page's time to answer, under every combination of its filters."""
     from edgedetect_lab.bench.page import bench_page
 
+    click.echo(f"Storing {incidents:,} incidents first; a million take a minute or two.", err=True)
     _show(bench_page(nodes, incidents))
 
 
