@@ -1,5 +1,6 @@
 """The learning options that the fleet's own round code must carry."""
 
+import json
 from types import SimpleNamespace
 
 import psutil
@@ -9,7 +10,9 @@ from edgedetect_agent.federation.allowance import DAY_SECONDS, Allowance
 from edgedetect_agent.federation.config import FleetConfig
 from edgedetect_aggregator.fleet import changes
 from edgedetect_lab.simulation.scenario import COMPRESSIONS, Scenario
-from edgedetect_shared.learning import ClientState, GlobalState, apply_counts
+from edgedetect_shared.config import load_config
+from edgedetect_shared.learning import ClientState, GlobalState, TrainingSettings, apply_counts
+from edgedetect_shared.model import load_model
 from edgedetect_shared.protocol.ledger import Checkpoint
 from edgedetect_shared.protocol.roster import AGGREGATOR, BROKER
 from tests.federation.keys import toy_model
@@ -69,3 +72,38 @@ def test_an_agent_over_its_budget_sits_out_and_still_gets_the_model(tmp_path):
         nodes = {node.name: node for node in fleet.train(2).nodes}
     assert nodes["e"].step == 2
     assert [name for name, node in nodes.items() if "sits out" in str(node.problems)] == ["e"]
+
+
+@pytest.mark.extended
+@pytest.mark.parametrize(
+    ("options", "baseline", "upload"),
+    [
+        ("--compression top-k --encoder paper --rounds 40", None, (500, 2_000)),
+        ("--compression signed-median:40 --rounds 10", None, (1_000, 3_000)),
+        ("--compression float32 --weighted --rounds 5", "ckks", (100_000, 400_000)),
+        ("--recipe paper --rounds 4", "paillier-per-coordinate", (1_400_000, 1_500_000)),
+    ],
+)
+def test_an_experiment_learns_with_each_method(cli, files, tmp_path, options, baseline, upload):
+    names, encryption = ["a", "b", "c"], f"--encryption={baseline or 'paillier'}"
+    nodes = [f"--node={name}" for name in names]
+    prepare = "experiment", "prepare", files[0], "--test", files[1], *nodes, encryption
+    cli(*prepare, *options.split(), "-o", tmp_path)
+    start = json.loads(cli("evaluate", tmp_path / "start.model", files[1], "--json").stdout)
+    with LiveFleet(
+        tmp_path,
+        names,
+        model=load_model(tmp_path / "start.model"),
+        training=load_config(tmp_path / "training.yaml", TrainingSettings),
+        baseline=baseline,
+        weighted="--weighted" in options,
+    ) as fleet:
+        fleet.schedule["retry_seconds"] = 60
+        fleet.start(BROKER)
+        fleet.start(AGGREGATOR)
+        for name in names:
+            fleet.start(name, shard=str(tmp_path / f"shards/{name}.npz"))
+        scores = json.loads(cli("experiment", "run", tmp_path, "--json").stdout)
+    print(options, baseline, start["accuracy"], scores)
+    assert scores["accuracy"] > start["accuracy"] + 0.3
+    assert upload[0] < scores["upload_bytes_per_round"] < upload[1]
