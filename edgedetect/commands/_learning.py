@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from edgedetect_shared.progress import progress_bar
+
 if TYPE_CHECKING:
     from edgedetect_lab.data.scores import Scores
 
@@ -48,13 +50,8 @@ def check_output(output: Path, inputs: Sequence[Path]) -> None:
 @contextmanager
 def progress(name: str, total: int) -> Iterator[Callable[..., None]]:
     """A bar on a terminal's standard error, and the function that advances it."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task(name, total=total)
-        yield lambda *_: bar.advance(task)
+    with progress_bar(name, total) as update:
+        yield lambda *_: update(advance=1)
 
 
 def print_scores(scores: "Scores", as_json: bool, **extras: Any) -> None:

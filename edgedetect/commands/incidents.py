@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
+@click.argument("numbers", metavar="[NUMBER]...", nargs=-1, type=click.IntRange(1, 2**53))
 @click.option("-n", "--limit", default=50, show_default=True, type=click.IntRange(1, 10**9))
 @click.option("--class", "category", help="Only this class.")
 @click.option("--address", help="Only those with this address or network at either end.")
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 @with_site
 def command(
     site: "Site",
+    numbers: tuple[int, ...],
     limit: int,
     category: str | None,
     address: str | None,
@@ -27,12 +29,13 @@ def command(
     unlabelled: bool,
     as_json: bool,
 ) -> None:
-    """List this node's latest incidents, oldest first."""
+    """List this node's latest incidents, oldest first, or those with these numbers."""
     from edgedetect_agent.incidents.eve import stored_to_eve, to_line
     from edgedetect_agent.incidents.search import matcher
 
     matches = matcher(category, address, last, unlabelled)
-    found = list(islice(filter(matches, site.incidents.newest_first()), limit))
+    named = [site.incidents.get(number) for number in reversed(numbers)]
+    found = list(islice(filter(matches, named or site.incidents.newest_first()), limit))
     for stored in reversed(found):
         notes = [stored.verdict, None if stored.incident.closed else "open"]
         line = f"#{stored.incident.id} {to_line(stored.incident)}"

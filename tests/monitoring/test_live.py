@@ -96,9 +96,9 @@ def test_an_incident_reaches_people_and_their_verdict_reaches_the_node(
         assert stored(fleet, "a", lambda site: site.incidents.get(1).verdict) == "dismissed"
         assert "fleet page" in cli("label", "log", "--state-dir", tmp_path / "a").stdout
         (command,) = (each.text for each in browser.find_elements(By.TAG_NAME, "pre"))
-        arguments, number = re.fullmatch(r"sudo edgedetect (.*) \| grep '\^(.*)'", command).groups()
+        arguments = command.removeprefix("sudo edgedetect ")
         listed = cli(*arguments.split(), "--state-dir", tmp_path / "a").stdout
-        assert listed.startswith(number) and "host-" not in listed
+        assert listed.startswith("#1 ") and "host-" not in listed
 
         # A node dies while the aggregator is away.
         fleet.processes.stop(AGGREGATOR, "c")

@@ -2,8 +2,9 @@
 
 import gzip
 import logging
+import os
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from io import BufferedIOBase
 from pathlib import Path
@@ -11,10 +12,13 @@ from pathlib import Path
 from edgedetect_agent.capture import pcap, pcapng
 from edgedetect_agent.capture.frames import PADDING, Frames
 from edgedetect_shared.errors import UserError
+from edgedetect_shared.progress import progress_bar
 
 STANDARD_INPUT = Path("-")
 # Enough frames to spread the cost of each NumPy call, few enough to stay in the cache.
 CHUNK_BYTES = 1 << 20
+# A smaller file is read before a progress bar would have been of use.
+LONG_FILE_BYTES = 20 << 20
 
 log = logging.getLogger(__name__)
 
@@ -23,10 +27,11 @@ def read_frames(path: Path, chunk_bytes: int = CHUNK_BYTES) -> Iterator[Frames]:
     """Every frame up to the end, or with a warning up to where the file is cut or damaged."""
     name = "Standard input" if path == STANDARD_INPUT else str(path)
     count = 0
-    with _open(path) as stream:
+    with _open(path) as stream, _showing_progress(stream, path.name) as show:
         try:
             for frames in _parse(_chunks(stream, chunk_bytes), name):
                 count += len(frames)
+                show()
                 yield frames
         except pcap.DamageError as error:
             log.warning(f"Warning: {name} has {error}. Read the {count:,} packets before it.")
@@ -52,6 +57,16 @@ def _open(path: Path) -> Iterator[BufferedIOBase]:
                 "Name a pcap or pcapng file that you may read."
             ) from error
         yield gzip.GzipFile(fileobj=file) if file.peek(1).startswith(b"\x1f") else file
+
+
+@contextmanager
+def _showing_progress(stream: BufferedIOBase, name: str) -> Iterator[Callable[[], None]]:
+    descriptor = stream.fileno()
+    if (size := os.fstat(descriptor).st_size) < LONG_FILE_BYTES:
+        yield lambda: None
+        return
+    with progress_bar(name, size) as update:
+        yield lambda: update(completed=os.lseek(descriptor, 0, os.SEEK_CUR))
 
 
 def _chunks(stream: BufferedIOBase, size: int) -> Iterator[bytes]:

@@ -8,8 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
-from rich.console import Console
-from rich.progress import Progress, SpinnerColumn, TextColumn
 
 from edgedetect_aggregator.fleet.folder import BOOK_FILE, BRIDGE_SUFFIX, Book, Bridge, Folder
 from edgedetect_shared.baselines import CIPHERS, CipherName
@@ -17,6 +15,7 @@ from edgedetect_shared.crypto.threshold import MAX_HOLDERS, Share, ThresholdKey,
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.learning import GlobalState, TrainingSettings
 from edgedetect_shared.model import Model
+from edgedetect_shared.progress import progress_bar
 from edgedetect_shared.protocol import roster as rosters
 from edgedetect_shared.protocol.address import Broker
 from edgedetect_shared.protocol.envelope import MAX_MESSAGE_BYTES
@@ -36,12 +35,8 @@ Dealer = Callable[[int, int, int, int], tuple[ThresholdKey, list[Share]]]
 def deal_with_progress(
     bits: int, threshold: int, holders: int, serial: int
 ) -> tuple[ThresholdKey, list[Share]]:
-    console = Console(stderr=True)
-    text = TextColumn("Searching for safe primes: {task.completed:,.0f} candidates")
-    quiet = not console.is_terminal
-    with Progress(SpinnerColumn(), text, console=console, transient=True, disable=quiet) as bar:
-        task = bar.add_task("", total=None)
-        return deal(bits, threshold, holders, serial, lambda: bar.advance(task))
+    with progress_bar("Searching for safe primes") as update:
+        return deal(bits, threshold, holders, serial, lambda: update(advance=1))
 
 
 def create(

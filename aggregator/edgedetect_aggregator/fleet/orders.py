@@ -1,14 +1,13 @@
 """Whole operator's commands: a change to the folder, then telling the fleet, then a report."""
 
 import logging
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import msgspec
-from rich.console import Console
-from rich.progress import Progress
 
 from edgedetect_aggregator.fleet.display import DIGEST_DIGITS, describe_roster, plain
 from edgedetect_aggregator.fleet.folder import BRIDGE_SUFFIX, Folder
@@ -17,6 +16,7 @@ from edgedetect_aggregator.status import FleetStatus
 from edgedetect_shared.classes import CLASSES
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.model import Model, load_model
+from edgedetect_shared.progress import progress_bar
 from edgedetect_shared.protocol.roster import BROKER
 
 log = logging.getLogger(__name__)
@@ -120,14 +120,12 @@ def wait_for_rest(remote: Remote, on_step: Callable[[FleetStatus], object]) -> F
 @contextmanager
 def _progress(first: FleetStatus) -> Iterator[Callable[[FleetStatus], None]]:
     """A bar on a terminal, and elsewhere a line for each step."""
-    console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Rounds")
+    with progress_bar("Rounds") as update:
 
         def show(status: FleetStatus) -> None:
             done = status.step - first.step
-            bar.update(task, completed=done, total=done + status.rounds_left)
-            if bar.disable:
+            update(completed=done, total=done + status.rounds_left)
+            if not sys.stderr.isatty():
                 log.info("Step %d; at most %d rounds to go.", status.step, status.rounds_left)
 
         yield show
