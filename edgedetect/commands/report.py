@@ -55,5 +55,6 @@ def command(
             known = ", ".join(list(clients)[:20]) or "none"
             raise click.UsageError(f"--power-log takes NODE=LOG. This run's nodes are: {known}.")
         add_log(clients[node], read_log(Path(path), _power.chosen(options)))
-    click.echo(f"Reporting on the {run.kind}{'' if source else ' that ran last'}.", err=True)
+    if not source:
+        click.echo(f"The {run.kind} of {run.when}:", err=True)
     click.echo(write_report(run, output))

@@ -19,6 +19,13 @@ def test_other_sites_find_what_only_one_saw(cli, tmp_path):
         "before: missed" in line and " Bot from" in line for line in later
     )
     assert (tmp_path / "run" / "trained.model").exists()
+    cli("report", tmp_path / "run", "-o", tmp_path)
+    for table, figure, least in (("memory", 1, 20e6), ("traffic", 5, 3000)):
+        rows = [
+            line.split(",") for line in (tmp_path / f"{table}.csv").read_text().splitlines()[1:]
+        ]
+        assert [row[0] for row in rows] == ["site-1", "site-2", "site-3"]
+        assert all(float(row[figure]) > least for row in rows)
 
 
 def demo_on_data(cli, data, *options):

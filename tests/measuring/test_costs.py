@@ -3,15 +3,18 @@
 import csv
 import io
 import json
+import os
 import re
 import shutil
 import signal
 import subprocess
+import time
 from contextlib import contextmanager
 
 import psutil
 import pytest
 
+from edgedetect_lab.demo.processes import python
 from edgedetect_shared.config import load_config
 from edgedetect_shared.learning import TrainingSettings
 from edgedetect_shared.model import load_model
@@ -19,6 +22,7 @@ from edgedetect_shared.protocol.roster import AGGREGATOR, BROKER
 from tests.conftest import unavailable
 from tests.federation.islands import HUB, Islands
 from tests.federation.live import LiveFleet
+from tests.measuring.fakes import fake_vcgencmd
 
 pytestmark = pytest.mark.slow
 
@@ -94,8 +98,8 @@ def captured(path, port, address, start, end):
         *fields,
     )
     totals = {f"{on}_bytes_{way}": 0 for on in ("wire", "mqtt") for way in ("sent", "received")}
-    for time, source, length, records in (line.split("\t") for line in lines.splitlines()):
-        if start <= float(time) < end:
+    for moment, source, length, records in (line.split("\t") for line in lines.splitlines()):
+        if start <= float(moment) < end:
             way = "sent" if source == address else "received"
             totals[f"wire_bytes_{way}"] += int(length)
             contents = (int(each) - RECORD_OVERHEAD for each in records.split(",") if each)
@@ -163,3 +167,31 @@ def test_upload_and_download_times_follow_the_links_rate(cli, data, tmp_path):
         limited, free = (sorted(row[figure] for row in rows)[ROUNDS // 2] for rows in (slow, quick))
         print(figure, limited, "by the rate:", on_the_link / rate, "unlimited:", free)
         assert limited == pytest.approx(on_the_link / rate, rel=0.15) and free < limited / 3
+
+
+@pytest.mark.extended
+def test_a_sensors_readings_reach_the_report(cli, tmp_path, monkeypatch):
+    watts = fake_vcgencmd(tmp_path)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    with LiveFleet(tmp_path, NAMES) as fleet:
+        fleet.start_all()
+        for name, sensor in zip(NAMES, ("pmic", "log"), strict=False):
+            fleet.processes.stop(name)
+            with (config := tmp_path / f"{name}.conf").open("a") as file:
+                file.write(f"power: {{sensor: {sensor}}}\n")
+            fleet.processes.start(name, python("edgedetect", "agent", "--config", config))
+        fleet.wait_for_status(lambda status: status.nodes[0].facts.get("power_watts"))
+        fleet.wait_until_level()
+        started, facts = time.time(), fleet.train(3).nodes[0].facts
+        cli("fleet", "costs", "--dir", fleet.folder.path, "-o", tmp_path / "costs.json")
+    assert facts["power_watts"] == pytest.approx(watts, abs=0.001)
+    assert 0 < facts["inference_median_seconds"] <= facts["inference_p99_seconds"]
+    log = tmp_path / "power.csv"
+    log.write_text("time,W\n" + "".join(f"{started + n / 10},4\n" for n in range(-50, 3000)))
+    cli("report", tmp_path / "costs.json", "--power-log", f"pi-1={log}", "-o", tmp_path / "report")
+    with (tmp_path / "report/energy.csv").open() as file:
+        found = {(row["node"], row["phase"]): row["mean_watts"] for row in csv.DictReader(file)}
+    for phase in ("whole round", "training", "smartification", "waiting"):
+        assert float(found["pi-0", phase]) == pytest.approx(watts, rel=0.02)
+        assert float(found["pi-1", phase]) == pytest.approx(4, rel=0.02)
+    assert found["pi-2", "whole round"] == ""

@@ -84,6 +84,14 @@ def assert_whole(found, energy=None, seconds=300):
         ),
         ("time (mS),shunt (mV),bus (V),current (mA),load (V),", "{ms},60,{v},{ma:.1f},5.16,"),
         ("t_s,i2c_addr,USB-C power (W),Watt hours", "{t},0x40,{w},{t}"),
+        ("", "{at} Bus Voltage: {v} V, Current: {ma:.1f} mA, Power: {mw:.0f} mW"),
+        ("Started", "[{at:%H:%M:%S.%f}] V={v}V I={ma:.1f}mA P={mw:.0f}mW"),
+        ("", "time={at:%Y-%m-%dT%H:%M:%S.%f} power_mw={mw:.0f}"),
+        ("seconds_of_day,Power_in_Watts", "{t},{w}"),
+        ("Power measurement,time in seconds\nTime (ms),Power (mW)", "{ms},{mw}"),
+        ("date time powerInMilliwatts", "{at:%Y-%m-%d %H:%M:%S} {mw}"),
+        ("Time (s)   Bus Voltage (V)   Current (mA)", "{t}   {v}   {ma}"),
+        ("t (s),P (mJ/s)", "{t},{mw}"),
         ("seconds,volts,amps", "{t},{v},{a:.5f}"),
         ("s,V,mA,mW", "{t},{v},{ma:.1f},{mw:.1f}"),
         ("time,Vbus,current (mA)", "{t},{v},{ma:.1f}"),
@@ -165,6 +173,9 @@ def test_other_ways_to_tell_the_time(read):
     spans = [f"{timedelta(seconds=86_300 + t)};{watts(t)}" for t in TIMES]
     assert_whole(read("elapsed;watts", *spans))
     assert_whole(read("Time (min),watts", *(f"{t / 60},{watts(t)}" for t in TIMES)))
+    for day in range(7):
+        dated = [f"{at(t + day * 86_400):%A %d %B %Y %H:%M:%S.%f},{watts(t)}" for t in TIMES]
+        assert_whole(read("time,watts", *dated))
     minutes = [f"{at(t * 10):%m/%d/%Y %H:%M},{watts(t)}" for t in TIMES]
     assert_whole(read("time,watts", *minutes), 10 * joules(), 3000)
 
@@ -247,6 +258,7 @@ def test_tied_stamps_may_mark_an_edge(read):
         ("s,V,mA,mW", "{t},{v},{ma},{w}", "disagrees.*--power-unit W", {"power_unit": "W"}),
         ("s,V,mA,mW", "{t},{v},{ma},{mw}e1", "disagrees.*--use", {"use": "volts-amps"}),
         ("s,V,mA,mW", "{t},{v},{ma}e1,{mw}", "disagrees.*--use", {"use": "power"}),
+        ("s,Power (mW x 10)", "{t},{mw}", "--power-unit", {"power_unit": "mW"}),
         ("s,mA", "{t},{ma}", "--volts", {"volts": VOLTS}),
         ("s,bus_V,shunt_mV", "{t},{v},{ma}e-1", "--shunt-ohms", {"shunt_ohms": 0.1}),
         ("sample,mW", "{ms},{mw}", "--interval", {"interval": 0.1}),

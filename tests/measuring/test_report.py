@@ -34,6 +34,8 @@ def test_a_plain_report_shows_the_last_simulation(cli, data, tmp_path):
     scores = json.loads(
         cli("simulate", rows, "--test", rows, "--rounds=8", "--json", **here).stdout
     )
+    Run(kind="demo", costs=rounds("earlier")).save(tmp_path / "run.json")
+    cli("report", "run.json", **here)
     page = (tmp_path / cli("report", **here).stdout.strip()).read_text()
     curve, confusion = (
         table(tmp_path / "report", name) for name in ("learning-curve", "confusion")

@@ -96,6 +96,8 @@ class SiteHost(Host):
     def examples(self, model: Model) -> Examples:
         ours = self._site.detecting_model()
         if (ours.feature_set, ours.columns) != (model.feature_set, model.columns):
+            if ours.feature_set == model.feature_set:
+                raise CannotSendError("measures other columns than the fleet's model reads")
             raise CannotSendError(
                 f"measures {ours.feature_set!r}, but the fleet's model reads {model.feature_set!r}"
             )

@@ -1,5 +1,6 @@
 """What the demo's fleet learns: an attack that one site labels, or the rows of a data set."""
 
+import time
 from collections.abc import Callable
 from contextlib import closing
 from ipaddress import ip_network
@@ -31,6 +32,12 @@ from edgedetect_shared.model import Model
 Say = Callable[[str], object]
 
 
+def _recent(generated: traffic.Traffic) -> traffic.Traffic:
+    """Moved by whole hours, which changes no verdict, to end within the last one."""
+    hours = (time.time() - generated.packets["time"].max()) // 3600
+    return generated.starting_at(generated.start + 3600 * hours)
+
+
 def _label_of(attack: traffic.Attack) -> Label:
     src, dest = (ip_network(host) if host else None for host in (attack.attacker, attack.victim))
     start, end = int(attack.start * SECOND), int(attack.end * SECOND)
@@ -56,10 +63,13 @@ class NewAttack:
     def supply(self, fleet: DemoFleet) -> None:
         for index, site in enumerate(fleet.sites):
             extra = [] if index else [withheld_attack(index)]
-            traffic.write_pcap(fleet.capture(site), traffic.mix(site_traffic(index), *extra))
+            seen = _recent(traffic.mix(site_traffic(index), *extra))
+            traffic.write_pcap(fleet.capture(site), seen)
+            if extra:
+                self._attack = seen.attacks[-len(extra[0].attacks)]
 
     def teach(self, fleet: DemoFleet, say: Say) -> None:
-        site, attack = fleet.sites[0], withheld_attack(0).attacks[0]
+        site, attack = fleet.sites[0], self._attack
         label_attack(fleet.state_dir(site), attack)
         say(f"\nWithheld: {WITHHELD_NOTE}")
         say(f"Only {site} saw one. Its operator labels {attack.attacker} as {attack.category}.")
@@ -70,7 +80,7 @@ class NewAttack:
         say("\nNow each other site meets such an attack, with the model that it adopted:")
         for index, name in list(enumerate(fleet.sites))[1:]:
             capture = fleet.folder / f"{name}-later.pcap"
-            traffic.write_pcap(capture, later := withheld_attack(index))
+            traffic.write_pcap(capture, later := _recent(withheld_attack(index)))
             attacks += labelled_rows(capture, list(map(_label_of, later.attacks)))
             with closing(Site(fleet.state_dir(name))) as site:
                 before, after = (
@@ -102,7 +112,7 @@ class DataSet:
 
     def supply(self, fleet: DemoFleet) -> None:
         for index, site in enumerate(fleet.sites):
-            traffic.write_pcap(fleet.capture(site), site_traffic(index))
+            traffic.write_pcap(fleet.capture(site), _recent(site_traffic(index)))
             shard = self._start.data.take(self._start.shards[index])
             write_shard(fleet.shard(site), shard.feature_set, shard.rows, shard.labels)
             self.shards[site] = class_counts(shard.labels)

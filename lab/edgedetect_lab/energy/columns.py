@@ -112,13 +112,16 @@ def _readers(
 
     def number_column(column: Column) -> NumberColumn:
         quantity, mark = column.heading.quantity, marks[column]
+        scale = options.scale(quantity) or column.heading.scale
         if options.decimal:
             mark = "," if options.decimal == "comma" else "."
         elif not mark and shown:
             mark = max(".,", key=shown.count)
-        elif not mark and layout.separator == ";" and "," in "".join(cells[column.index_]):
-            mark = ","  # Where commas group digits, nobody separates with semicolons.
-        scale = options.scale(quantity) or column.heading.scale
+        elif not mark and "," in "".join(cells[column.index_]):
+            # Where commas group digits, nobody separates with semicolons. Nor has a board
+            # thousands of watts, volts or amperes.
+            whole_units = quantity in ELECTRICAL and scale == 1
+            mark = "," if layout.separator == ";" or whole_units else None
         unit_of = Quantity.VOLTAGE if quantity is Quantity.SHUNT else quantity
         return NumberColumn(column.name, unit_of, scale, mark)
 

@@ -97,6 +97,8 @@ _RUN_TOGETHER = re.compile(rf"([vuip](?=bus|sh|load|sup|sense))?((?:{_LONG_WORD}
 _MULTIPLE = re.compile(
     r"[(\[]\s*[x*\u00d7]?\s*(?:10\^([-+]?\d\d?)|([\d.]*\d(?:e-?\d\d?)?)) ?[a-z]+[)\]]"
 )
+# Whether "mW x 10" is to be multiplied or divided, only its author knows.
+_FACTOR = re.compile(r"((?<![a-z\d])x|[*/\u00d7]) ?10")
 
 
 def _folded(text: str) -> str:
@@ -110,8 +112,8 @@ def parse_unit(text: str) -> Unit | None:
 
 
 def _words(heading: str) -> list[str]:
-    text = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", _folded(heading)).lower()
-    text = text.replace("i2c", "")
+    text = re.sub(r"(?<=[A-Za-z][a-z])(?=[A-Z][a-z])", " ", _folded(heading)).lower()
+    text = re.sub(r"i2c|of[ _]?day", "", text).replace("j/s", "w")
     text = re.sub(r"(milli|micro|kilo|nano)[ _-]+(?=watt|amp|volt|sec)", r"\1", text)
     words = []
     for token in re.findall("[a-z]+", re.sub(r"\b([mu])[ _]([wav])\b", r"\1\2", text)):
@@ -145,6 +147,8 @@ def parse_heading(text: str) -> Heading | None:
         quantity, scale = fitting[-1]
         if multiple := _MULTIPLE.search(_folded(text).lower()):
             scale *= 10 ** int(multiple[1]) if multiple[1] else _number(multiple[2])
+        elif _FACTOR.search(text.lower()):
+            scale = None
     if not quantity:
         return (
             Heading(Quantity.CHANNEL) if named and set(words) <= {*_NAMES, "id", "name"} else None

@@ -2,7 +2,6 @@
 
 import csv
 import itertools
-import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -11,6 +10,7 @@ from typing import NamedTuple
 
 from edgedetect_lab.energy.headings import ELECTRICAL, Heading, Quantity, parse_heading, parse_unit
 from edgedetect_lab.energy.options import LogOptions
+from edgedetect_lab.energy.records import as_table
 from edgedetect_lab.energy.stamps import looks_like_stamp
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.tables import HEAD_LINES, plain
@@ -21,7 +21,8 @@ _COMMENT = re.compile(r"\s*(#+|//|%)\s*")
 _NUMBER = re.compile(r"[-+\u2212]?[\d.,' \u00a0\u202f]*\d\.?([eE][-+]?\d+)?\s*[^\W\d]{0,6}")
 # Spaces inside one cell: before a unit or AM, and between a date and its time.
 _SPACED_CELL = re.compile(
-    r"(?:\d+[-/.]\d+[-/.]\d+ (?=\d+:))?\S+(?: [(\[]\S+| (?:[AP]M|[mu]?[WVA])(?<=\d .)\b)?"
+    r"(?:\d+[-/.]\d+[-/.]\d+ +(?=\d+:)|(?i:date +(?=time\b)))?"
+    r"\S+(?: [(\[]\S+| (?:[AP]M|[mu]?[WVA])(?<=\d .)\b)?"
 )
 
 
@@ -65,7 +66,7 @@ class Layout:
 
 def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
     if separator == " ":
-        return map(_SPACED_CELL.findall, lines)
+        return map(_split_at_spaces, lines)
     # A stray quote must spoil one line only, so quoted lines are parsed one by one.
     return (
         next(csv.reader([line.rstrip()], delimiter=separator, skipinitialspace=True))
@@ -73,6 +74,12 @@ def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
         else line.rstrip("\r\n").split(separator)
         for line in lines
     )
+
+
+def _split_at_spaces(line: str) -> list[str]:
+    if re.search(r"[)\]]  ", line) and not re.search(r"\d  ", line):
+        return re.split(" {2,}", line.strip())  # A header of aligned columns.
+    return _SPACED_CELL.findall(line)
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -99,9 +106,8 @@ def find_layout(lines: Iterator[str], options: LogOptions) -> Layout:
     head = list(itertools.islice(lines, HEAD_LINES))
     if not head:
         raise UserError("it is empty")
-    if head[0].lstrip().startswith("{"):
-        header, rows = _json_lines(head, lines)
-        separator = ","
+    if table := as_table(head, lines):
+        (header, rows), separator = table, ","
     else:
         separator = max(_SEPARATORS, key=lambda each: _fit(head, each))
         header, start = _header(head, separator)
@@ -137,13 +143,17 @@ def _header(head: list[str], separator: str) -> tuple[list[str], int]:
     valued = [len(row) == width and sum(map(_is_value, row)) >= min(width, 2) for row in rows]
     # Preambles hold values too, but seldom three rows of them.
     end = next((at for at in range(len(rows)) if valued[at : at + 3] == [True] * 3), len(rows))
-    scores = [(names_readings(row), len(row) == width, -at) for at, row in enumerate(rows[:end])]
+    # Of equal headers, the last one above the first values.
+    scores = [
+        (names_readings(row), len(row) == width, -sum(valued[:at]), at)
+        for at, row in enumerate(rows[:end])
+    ]
     if not scores or not max(scores)[0]:
         start = valued.index(True) if any(valued) else 0
         if start and len(rows[start - 1]) == width:
             return rows[start - 1], start
         return [f"column {number + 1}" for number in range(width)], start
-    at = -max(scores)[2]
+    at = max(scores)[-1]
     if at and _holds_units(rows[at]) and len(rows[at - 1]) >= len(rows[at]) > 1:
         at -= not any(map(_is_value, rows[at - 1]))
     header, below = rows[at], rows[at + 1] if at + 1 < len(rows) else []
@@ -155,18 +165,6 @@ def _header(head: list[str], separator: str) -> tuple[list[str], int]:
 
 def _holds_units(cells: list[str]) -> bool:
     return any(map(parse_unit, cells)) and not any(map(_is_value, cells))
-
-
-def _json_lines(head: list[str], lines: Iterator[str]) -> tuple[list[str], Iterator[list[str]]]:
-    def parse(line: str) -> dict[str, object]:
-        try:
-            return dict(json.loads(line))
-        except (ValueError, TypeError, RecursionError):
-            return {}
-
-    header = list(dict.fromkeys(key for line in head for key in parse(line)))
-    records = map(parse, itertools.chain(head, lines))
-    return header, ([str(record.get(key, "?")) for key in header] for record in records)
 
 
 def _name_columns(layout: Layout, sample: list[list[str]], options: LogOptions) -> None:

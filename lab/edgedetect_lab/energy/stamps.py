@@ -20,7 +20,7 @@ MAX_DATES = 11_000
 CONVERSION_MILLISECONDS = 0.532
 
 _CLOCK = re.compile(
-    r"(?<![\d:])(\d+):(\d\d?)(?::(\d\d?))?(?:[.,](\d+)|:(\d{1,6}))?(?:\s*([ap])\.?m\b\.?)?"
+    r"(?<![\d:])(\d{1,6}):(\d\d?)(?::(\d\d?))?(?:[.,](\d+)|:(\d{1,6}))?(?:\s*([ap])\.?m\b\.?)?"
     r"\s*(?:(z\b|utc|gmt)?\s*(?:([-+])(\d\d?):?(\d\d)?(?!\d))?)",
     re.IGNORECASE,
 )
@@ -29,7 +29,7 @@ _OTHER_CLOCK = re.compile(
     r"^(\d+[-/._]\d+[-/._]\d+[ T_-]|(?:19|20)\d\d[01]\d[0-3]\d[ T_-]?|(?=\d\d\.\d\d\.\d\d[.,]\d))"
     r"([0-2]\d)[-._h]?([0-5]\d)[-._m]?([0-5]\d)(?![\d:])"
 )
-_DAYS_ELAPSED = re.compile(r"(\d+) ?d(?:ays?)?")
+_DAYS_ELAPSED = re.compile(r"(\d{1,5}) ?d(?:ays?)?")
 _ZONE_NAME = re.compile(r"\b[A-Z]{1,3}[SDE]?T\b(?<!OCT)(?<!SAT)(?<!SEPT)|\bMES?Z\b")
 # Unix time in these years' range is told from elapsed time by its size: 2001 to 2096.
 _EPOCH_SECONDS = 1e9, 4e9
@@ -109,7 +109,9 @@ class StampColumn:
 
     def times(self) -> Times:
         places, seconds = np.concatenate(self._chunks).T
-        dates = [_ZONE_NAME.sub("", date).strip(" T_,-[]@'") for date in self._dates] or [""]
+        dates = [
+            _ZONE_NAME.sub("", date).rstrip(" T").strip(" _,-[]@'") for date in self._dates
+        ] or [""]
         places = places.astype(np.intp)
         usual = dates[np.bincount(places).argmax()]
         if not usual or _DAYS_ELAPSED.fullmatch(usual):
@@ -149,7 +151,7 @@ def from_numbers(name: str, values: Series, scale: float | None, certain: bool) 
     size, step = float(np.median(read)), float(np.median(steps[steps > 0]))
     for unit in (1, 1e-3, 1e-6, 1e-9):
         # A board's microseconds since boot reach that size too, but in far longer steps.
-        if _EPOCH_SECONDS[0] <= size * unit <= _EPOCH_SECONDS[1] and step * unit <= 900:
+        if _EPOCH_SECONDS[0] <= size * unit <= _EPOCH_SECONDS[1] and step * unit <= 3600:
             if scale in (None, unit):
                 return Times(values * unit, Clock.UTC)
             if scale and scale > unit and not certain:

@@ -1,7 +1,7 @@
 """Writes the report's page and its tables."""
 
 import base64
-from datetime import datetime
+import re
 from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import quote
@@ -30,6 +30,10 @@ def write_report(run: Run, output: Path) -> Path:
     folder = output.with_name(f"{output.stem}-tables") if named else output
     folder.mkdir(parents=True, exist_ok=True)
     tables, links = make_tables(run), {}
+    if page.is_file():
+        # An earlier report's tables would pass for this one's.
+        for name in re.findall(rb'<a download="([a-z-]+)\.csv"', page.read_bytes()):
+            (folder / f"{name.decode()}.csv").unlink(missing_ok=True)
     for name, table in tables.items():
         content, path = table.csv().encode(), folder / f"{name}.csv"
         write_durably(path, content)
@@ -86,7 +90,6 @@ def _render(run: Run, tables: dict[str, Table], links: dict[str, str]) -> str:
         links=links,
         charts=_charts(run, tables),
         headlines=_headlines(run),
-        finished=f"{datetime.fromtimestamp(run.finished).astimezone():%Y-%m-%d %H:%M %Z}",
         release=version("edgedetect"),
         classes=CLASSES,
         show=for_people,

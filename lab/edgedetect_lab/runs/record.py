@@ -57,6 +57,10 @@ class Run(msgspec.Struct, kw_only=True):
     costs: list[Figures] = []
     rounds: list[Figures] = []
 
+    @property
+    def when(self) -> str:
+        return time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(self.finished))
+
     def save(self, path: Path) -> None:
         write_durably(path, msgspec.json.encode(self))
 
