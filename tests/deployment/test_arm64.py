@@ -23,7 +23,7 @@ mount -t binfmt_misc none /proc/sys/fs/binfmt_misc
 cat /usr/lib/binfmt.d/qemu-aarch64.conf >/proc/sys/fs/binfmt_misc/register
 mkdir -p "$root$folder"
 for each in /dev /proc /sys "$folder"; do mount --rbind "$each" "$root$each"; done
-exec env -i OPENBLAS_NUM_THREADS=1 PATH=/usr/sbin:/usr/bin chroot "$root" "$@"
+exec env -i HOME=/root OPENBLAS_NUM_THREADS=1 PATH=/usr/sbin:/usr/bin chroot "$root" "$@"
 """
 PI_5_PAGE = 16 << 10
 

@@ -235,9 +235,10 @@ class Folder:
     def _withdraw(self, name: str) -> None:
         self.book.revoked_serials += self.book.serials.pop(name, [])
         self.book.labels.pop(name, None)
-        # The name may have come from a server's issued.json, and is about to be a path.
+        # The name may have come from a server, so it must be a bundle's own, letter for letter.
+        if name in (each.name for each in self.bundle(OPERATOR).parent.iterdir()):
+            shutil.rmtree(self.bundle(name))
         if re.match(NAME_PATTERN, host := name.removesuffix(BRIDGE_SUFFIX)):
-            shutil.rmtree(self.bundle(name), ignore_errors=True)
             self.book.revoked_names.append(host)
 
     def _read_recovered(self) -> Issued | None:

@@ -7,8 +7,8 @@
 - name: Stage
   ansible.builtin.import_tasks: stage.yml
   vars:
-    edgedetect_platforms: "{{ ansible_play_hosts | map('extract', hostvars, ['ansible_facts', 'edgedetect', 'platform']) | unique }}"
-    edgedetect_systems: "{{ ansible_play_hosts | map('extract', hostvars, '_edgedetect_staged_system') | select | unique }}"
+    edgedetect_platforms: "{{ ansible_play_batch | map('extract', hostvars, ['ansible_facts', 'edgedetect', 'platform']) | unique }}"
+    edgedetect_systems: "{{ ansible_play_batch | map('extract', hostvars, '_edgedetect_staged_system') | select | unique }}"
 
 - name: Choose the release
   ansible.builtin.set_fact:
