@@ -195,3 +195,17 @@ def test_a_sensors_readings_reach_the_report(cli, tmp_path, monkeypatch):
         assert float(found["pi-0", phase]) == pytest.approx(watts, rel=0.02)
         assert float(found["pi-1", phase]) == pytest.approx(4, rel=0.02)
     assert found["pi-2", "whole round"] == ""
+
+
+@pytest.mark.extended
+def test_an_interrupted_experiment_goes_on(cli, data, tmp_path):
+    options = "--recipe=paper", "--compression=float32", "--encryption=ckks", "--weighted"
+    with experiment(cli, data, tmp_path, *options, baseline="ckks", weighted=True) as (fleet, _):
+        fleet.wait_until_level()
+        fleet.train(3)
+        cli("experiment", "run", tmp_path)
+        (tmp_path / "training.yaml").write_text("rule: sign")
+        assert "training settings" in cli("experiment", "run", tmp_path, status=2).stderr
+    run = json.loads((tmp_path / "run.json").read_text())
+    assert [point["step"] for point in run["evaluation"]["curve"]] == [0, 3, ROUNDS]
+    assert len(run["costs"]) == ROUNDS * len(NAMES)
