@@ -80,7 +80,7 @@ class Encoder:
         """The same ramps, centred on the rows and, if asked, projected on their main axes."""
         ramps = self.ramps(public_rows)
         centre = ramps.mean(axis=0)
-        projection = _principal_axes(ramps - centre, components) if components else None
+        projection = principal_axes(ramps - centre, components) if components else None
         return replace(self, centre=frozen(centre), projection=projection)
 
     @classmethod
@@ -130,7 +130,7 @@ def _quantile_edges(column: Floats, bins: int) -> Floats:
     return np.array(edges, dtype=np.float32)
 
 
-def _principal_axes(centred: Floats, components: int) -> Floats:
+def principal_axes(centred: Floats, components: int) -> Floats:
     variances, axes = np.linalg.eigh((centred.T @ centred).astype(np.float64) / len(centred))
     variances, axes = variances[::-1][:components], axes[:, ::-1][:, :components]
     energy = np.sum(variances / (variances + _VARIANCE_FLOOR))
