@@ -1,6 +1,7 @@
 import gzip
 import os
 import struct
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from scapy.utils import PcapNgWriter
 
 from edgedetect_agent.arrays import SECOND
+from edgedetect_agent.capture import files
 from edgedetect_agent.capture.decoder import Decoder
 from edgedetect_agent.capture.files import read_frames
 from edgedetect_agent.detector import scan
@@ -134,3 +136,13 @@ def test_the_output_is_as_private_as_the_umask_or_the_file_that_it_replaces(cli,
 
 def test_a_closed_standard_input_gets_a_message(cli):
     assert "Cannot read -" in cli("flows", "-", status=2, preexec_fn=lambda: os.close(0)).stderr
+
+
+def test_a_long_file_shows_its_progress_on_a_terminal_alone(tmp_path, monkeypatch, capsys):
+    capture = write(tmp_path, FRAMES).rename(tmp_path / "[bold]long.pcap")
+    monkeypatch.setattr(files, "LONG_FILE_BYTES", 1)
+    monkeypatch.setenv("TERM", "xterm")
+    for is_terminal in (False, True):
+        monkeypatch.setattr(sys.stderr, "isatty", lambda answer=is_terminal: answer)
+        assert sum(map(len, files.read_frames(capture))) == len(FRAMES)
+        assert ("[bold]long.pcap" in capsys.readouterr().err) == is_terminal
