@@ -1,8 +1,10 @@
 """A node's own check of a model, before it detects with it."""
 
+from collections import Counter
+
 import numpy as np
 
-from edgedetect_agent.arrays import Array, Records
+from edgedetect_agent.arrays import Array
 from edgedetect_agent.incidents.evidence import FLOOD, attack_kinds
 from edgedetect_agent.incidents.rules import KINDS
 from edgedetect_agent.keyed import hashed
@@ -24,21 +26,36 @@ def objection(candidate: Model, starter: Model, current: Model, samples: Samples
     if shape != (starter.feature_set, starter.columns, starter.classes):
         return f"it is for the feature set {candidate.feature_set!r}, not {starter.feature_set!r}"
 
+    return (
+        _lost_recall(candidate, starter)
+        or _more_false_alarms(candidate, current, samples)
+        or _new_suspects(candidate, current, samples)
+    )
+
+
+def _lost_recall(candidate: Model, starter: Model) -> str | None:
     rows, classes = check_rows()
     kinds = np.array([KINDS[name] for name in CLASSES])[classes]
     gain = (_kinds(candidate, rows) == kinds).astype(int) - (_kinds(starter, rows) == kinds)
     for index in np.unique(classes[classes != BENIGN]):
         if (loss := -gain[classes == index].mean()) >= MAX_RECALL_LOSS:
             return f"it loses {loss * 100:.0f} points of recall on {CLASSES[index]}"
+    return None
 
-    _, rows, classes = samples.labelled()
-    benign = rows[classes == BENIGN]
-    new, old = (np.count_nonzero(_kinds(model, benign) != BENIGN) for model in (candidate, current))
+
+def _more_false_alarms(candidate: Model, current: Model, samples: Samples) -> str | None:
+    new = old = 0
+    for _, rows, classes in samples.labelled():
+        benign = rows[classes == BENIGN]
+        new += int(np.count_nonzero(_kinds(candidate, benign) != BENIGN))
+        old += int(np.count_nonzero(_kinds(current, benign) != BENIGN))
     if new > old and new >= SAMPLES_TO_ACCUSE:
         return f"it flags {new:,} samples that are labelled benign here, up from {old:,}"
+    return None
 
-    seen, rows, _ = samples.unlabelled(CHECKED_SAMPLES)
-    suspects = _accused(candidate, seen, rows) - _accused(current, seen, rows)
+
+def _new_suspects(candidate: Model, current: Model, samples: Samples) -> str | None:
+    suspects = _accused(candidate, samples) - _accused(current, samples)
     if len(suspects) > NEW_SUSPECTS_ALLOWED:
         return f"it would accuse {len(suspects):,} more hosts in this node's stored traffic"
     return None
@@ -48,8 +65,10 @@ def _kinds(model: Model, rows: Array) -> Array:
     return attack_kinds(model.probabilities(rows))
 
 
-def _accused(model: Model, seen: Records, rows: Array) -> set[int]:
-    kinds = _kinds(model, rows)
-    hosts = hashed(np.where((kinds == FLOOD)[:, None], seen["dest"], seen["src"]))
-    hosts, counts = np.unique(hosts[kinds != BENIGN], return_counts=True)
-    return set(hosts[counts >= SAMPLES_TO_ACCUSE].tolist())
+def _accused(model: Model, samples: Samples) -> set[int]:
+    flagged: Counter[int] = Counter()
+    for seen, rows, _ in samples.unlabelled(CHECKED_SAMPLES):
+        kinds = _kinds(model, rows)
+        hosts = hashed(np.where((kinds == FLOOD)[:, None], seen["dest"], seen["src"]))
+        flagged.update(hosts[kinds != BENIGN].tolist())
+    return {host for host, count in flagged.items() if count >= SAMPLES_TO_ACCUSE}

@@ -111,8 +111,7 @@ class Site:
 
     def training_rows(self) -> tuple[Array, Array, Array]:
         """Rows, classes and row weights: this site's labelled samples, and the rehearsal."""
-        _, rows, classes = self.samples.labelled()
-        return mix_for_training(rows, classes)
+        return mix_for_training((each.rows, each.classes) for each in self.samples.labelled())
 
     def model_revision(self) -> int:
         return int(self._get("models") or 0)

@@ -30,7 +30,7 @@ def keep(site, category, seconds, **options):
 
 
 def labelled(site):
-    return Counter(CLASSES[index] for index in site.samples.labelled()[2])
+    return Counter(CLASSES[index] for each in site.samples.labelled() for index in each.classes)
 
 
 @pytest.fixture
@@ -89,7 +89,7 @@ def test_no_traffic_evicts_labels_and_a_large_label_leaves_room_for_a_small_one(
     keep(site, "Benign", np.arange(5000) + 10**6, src="10.0.0.4")
     assert labelled(site) == {"Benign": 100, "Bot": 30}
     assert site.samples.counts() == {1: 30, 2: 30, 3: 70}
-    assert len(site.samples.unlabelled(10**6)[0]) == 500
+    assert sum(len(each.rows) for each in site.samples.unlabelled(10**6)) == 500
 
 
 def test_every_change_reaches_the_outbox_once(site):

@@ -11,13 +11,13 @@ FLAGGED = attack_kinds(load_detector_model().probabilities(ROWS)) != BENIGN
 
 
 def own_share(rows, label, **options):
-    _, _, weights = mixture.mix_for_training(rows, np.full(len(rows), label), **options)
+    _, _, weights = mixture.mix_for_training([(rows, np.full(len(rows), label))], **options)
     assert weights.sum() == pytest.approx(1)
-    return weights[: len(rows)].sum()
+    return weights[-len(rows) :].sum()
 
 
 def test_without_labels_the_attack_classes_are_rehearsed_alike():
-    _, classes, weights = mixture.mix_for_training(ROWS[:0], np.empty(0, dtype=np.intp))
+    _, classes, weights = mixture.mix_for_training([])
     assert np.bincount(classes, weights) == pytest.approx([0.5, *[0.5 / 6] * 6])
 
 

@@ -1,5 +1,7 @@
 """How a site's own labelled samples are weighed against the rehearsal in training."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from edgedetect_agent.arrays import Array
@@ -21,23 +23,31 @@ _DISMISSED = len(CLASSES)
 
 
 def mix_for_training(
-    rows: Array, classes: Array, *, trusted: bool = False
+    batches: Iterable[tuple[Array, Array]], *, trusted: bool = False
 ) -> tuple[Array, Array, Array]:
-    """Rows, classes and weights. A site's attack classes count alike, whatever their sizes.
+    """Rows, classes and weights: the rehearsal's, then those of the batches of rows and classes.
 
+    A site's attack classes count alike, whatever their sizes.
     `trusted` is for a model that serves the labels' author alone, whose dismissals count in full.
     """
-    old_rows, old_classes = rehearsal()
-    flagged = attack_kinds(load_detector_model().probabilities(rows)) != BENIGN
+    starter, (rows, old_classes) = load_detector_model(), rehearsal()
+    # It grows in place, where joining arrays would hold every row twice.
+    content = bytearray(rows.data)
+    found = [np.empty((2, 0), dtype=np.intp)]
+    for rows, classes in batches:
+        content += np.ascontiguousarray(rows, dtype=np.float32).data
+        found.append(np.stack([classes, attack_kinds(starter.probabilities(rows))]))
+    classes, kinds = np.concatenate(found, axis=1)
+    flagged = kinds != BENIGN
     groups = np.where(flagged & (classes == BENIGN) & (not trusted), _DISMISSED, classes)
     shares = np.append(_class_shares(classes, OWN_BENIGN_SHARE, OWN_ATTACK_SHARE), DISMISSED_SHARE)
     own = shares[groups] / np.maximum(np.bincount(groups), FULL_SAMPLES)[groups]
     shares = _class_shares(old_classes, REHEARSAL_BENIGN_SHARE, 1 - REHEARSAL_BENIGN_SHARE)
     old = (1 - own.sum()) * shares[old_classes] / np.bincount(old_classes)[old_classes]
     return (
-        np.concatenate([rows, old_rows], dtype=np.float32),
-        np.concatenate([classes, old_classes]),
-        np.concatenate([own, old]),
+        np.frombuffer(content, dtype=np.float32).reshape(-1, len(starter.columns)),
+        np.concatenate([old_classes, classes]),
+        np.concatenate([old, own]),
     )
 
 

@@ -1,7 +1,9 @@
 """The bounded, class-balanced store of samples."""
 
 import sqlite3
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +17,8 @@ from edgedetect_agent.labels.label import SIGHTING, UNLABELLED, Label, assign, c
 MAX_UNLABELLED = 50_000
 # Past it, the labels with the most samples give some up, which then count as unlabelled.
 MAX_A_CLASS = 4000
+# Read this many at a time, so that a full store does not swell the worker.
+BATCH_SAMPLES = 1000
 
 SCHEMA = """
 CREATE TABLE samples (
@@ -27,6 +31,12 @@ _SIGHTING_COLUMNS = "start, end, src, dest, dest_port, kind"
 _STORED_SIGHTING = np.dtype(
     [(name, "V16" if name in ("src", "dest") else "i8") for name in SIGHTING.names or ()]
 )
+
+
+class Batch(NamedTuple):
+    seen: Records
+    rows: Array
+    classes: Array
 
 
 class Samples:
@@ -80,11 +90,10 @@ class Samples:
         query = "SELECT label, count(*) FROM samples WHERE label IS NOT NULL GROUP BY label"
         return dict(self._database.execute(query))
 
-    def labelled(self) -> tuple[Records, Array, Array]:
-        """Sightings, feature rows and classes."""
+    def labelled(self) -> Iterator[Batch]:
         return self._read("label IS NOT NULL", MAX_A_CLASS * 8)
 
-    def unlabelled(self, limit: int) -> tuple[Records, Array, Array]:
+    def unlabelled(self, limit: int) -> Iterator[Batch]:
         """An even draw from all of them."""
         return self._read("label IS NULL", limit)
 
@@ -96,7 +105,7 @@ class Samples:
             ids[_surplus(label_ids, classes, ids), None].tolist(),
         )
 
-    def _read(self, condition: str, limit: int) -> tuple[Records, Array, Array]:
+    def _read(self, condition: str, limit: int) -> Iterator[Batch]:
         cursor = self._database.execute(
             f"SELECT {_SIGHTING_COLUMNS}, coalesce(class, {UNLABELLED}), features FROM samples "
             f"WHERE id IN (SELECT id FROM samples WHERE {condition} AND feature_set = ? "
@@ -104,9 +113,11 @@ class Samples:
             (FEATURE_SET, limit),
         )
         rest = [("class", "i8"), ("features", f"V{4 * len(COLUMNS)}")]
-        stored = np.fromiter(cursor, [*_STORED_SIGHTING.descr, *rest])
-        rows = stored["features"].copy().view("<f4").reshape(len(stored), len(COLUMNS))
-        return _sightings(stored), rows, stored["class"].copy()
+        while len(
+            stored := np.fromiter(islice(cursor, BATCH_SAMPLES), [*_STORED_SIGHTING.descr, *rest])
+        ):
+            rows = stored["features"].copy().view("<f4").reshape(len(stored), len(COLUMNS))
+            yield Batch(_sightings(stored), rows, stored["class"].copy())
 
 
 def _sightings(stored: Records) -> Records:

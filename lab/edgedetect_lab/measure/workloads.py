@@ -113,11 +113,10 @@ def _round(model: Model, as_holder: bool) -> Work:
     key, shares = deal_from_primes(p, q, THRESHOLD, HOLDERS, serial=1)
     packing, encryptor = Packing(model.parameters, AGENTS, KEY_BITS), Encryptor(key.public)
     state, client, settings = GlobalState.start(model), ClientState.start(model), TrainingSettings()
-    nothing = np.empty((0, len(model.columns)), np.float32), np.empty(0, np.intp)
     sealed = encryptor.seal(packing.pack(np.ones(model.parameters, np.uint8)), b"")
 
     def send() -> int:
-        rows, labels, weights = mix_for_training(*nothing)
+        rows, labels, weights = mix_for_training([])
         seed = secrets.randbits(128)
         votes, _ = local_step(
             model, state, client, rows, labels, settings, seed, row_weights=weights
