@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import msgspec
-from gmpy2 import gcd, invert, mpz
+import numpy as np
+from gmpy2 import gcd, invert, mpz, powmod
 
 from edgedetect_shared.crypto.numbers import (
     CHALLENGE_BITS,
@@ -21,8 +22,8 @@ from edgedetect_shared.crypto.numbers import (
     to_bytes,
 )
 
-# Six bits a step make an 8 MB table at 2048 bits; eight would save a quarter and take 24 MB.
-TABLE_WINDOW = 6
+# At 2048 bits these make 3 MB of tables. One more tooth would save a tenth of the time, and take 6.
+TEETH, COLUMNS = 10, 26
 # A proof's mask hides a sum of up to 2**12 challenges times secrets, with 128 bits to spare.
 MAX_CIPHERTEXTS = 1 << 12
 MASK_BITS = CHALLENGE_BITS + 12 + 128
@@ -58,33 +59,40 @@ class PublicKey:
         return self.bits // 4
 
     @cached_property
-    def _table(self) -> list[list[tuple[mpz, int]]]:
-        """Each power of h as (r, t), for r (1 + t n) with r below n.
+    def _tables(self) -> list[list[tuple[mpz, int]]]:
+        """Lim and Lee's comb: entry d is h to the power whose bits are d's, COLUMNS places apart.
 
-        Multiplying by r alone takes half the time, and the factors (1 + t n) combine by adding t.
+        Each is kept as (r, t), for r (1 + t n) with r below n. Multiplying by r alone takes half
+        the time, and the factors (1 + t n) combine by adding t.
         """
-        rows, base, n = [], self.h, self.n
-        for _ in range(0, self.bits // 2 + MASK_BITS + 1, TABLE_WINDOW):
-            row, power, inverse, step_back = [], mpz(1), mpz(1), invert(base, n)
-            for _ in range(1 << TABLE_WINDOW):
-                high, low = divmod(power, n)
-                row.append((int(low), int(high * inverse % n)))
-                power, inverse = power * base % self.square, inverse * step_back % n
-            base = power
+        tables, base, n = [], self.h, self.n
+        for _ in range(0, self.bits // 2 + MASK_BITS + 1, TEETH * COLUMNS):
+            powers = [(mpz(1), mpz(1))]
+            for _ in range(TEETH):
+                back = invert(base, n)
+                powers += [
+                    (each * base % self.square, inverse * back % n) for each, inverse in powers
+                ]
+                base = powmod(base, 1 << COLUMNS, self.square)
             # Made anew, since a remainder keeps all the room that its dividend took.
-            rows.append([(mpz(low), term) for low, term in row])
-        return rows
+            tables.append(
+                [(mpz(int(each % n)), int(each // n * inverse % n)) for each, inverse in powers]
+            )
+        return tables
 
     def power_of_h(self, exponent: mpz) -> mpz:
-        product, total, square, rest = mpz(1), 0, self.square, int(exponent)
-        for row in self._table:
-            if not rest:
-                break
-            factor, term = row[rest & ((1 << TABLE_WINDOW) - 1)]
-            product, total = product * factor % square, total + term
-            rest >>= TABLE_WINDOW
-        if rest:
+        used = -(-exponent.bit_length() // (TEETH * COLUMNS))
+        if used > len(self._tables):
             raise CryptoError("an exponent is too long")
+        content = np.frombuffer(int(exponent).to_bytes(self.width, "little"), dtype=np.uint8)
+        bits = np.unpackbits(content, count=used * TEETH * COLUMNS, bitorder="little")
+        digits = (1 << np.arange(TEETH)) @ bits.reshape(used, TEETH, COLUMNS)
+        product, total, square = mpz(1), 0, self.square
+        for column in reversed(digits.T.tolist()):
+            product, total = product * product % square, 2 * total
+            for table, digit in zip(self._tables, column, strict=False):
+                factor, term = table[digit]
+                product, total = product * factor % square, total + term
         return self.blinded(mpz(total), product)
 
     def blinded(self, plaintext: mpz, blinding: mpz) -> mpz:
