@@ -57,7 +57,7 @@ class RunningAgent:
 
     def peak_mb(self):
         status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1024
+        return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) * 1024 / 1e6
 
     def stop(self):
         """Returns the packets that it processed, and those that the kernel dropped."""

@@ -27,7 +27,7 @@ def bench_bytes(peers: Peers) -> Iterator[Figure]:
         if has_flower:
             sizes["Flower with SecAgg+"] = peers.ask("flower_round", clients, model.parameters)
         for contestant, ways in sizes.items():
-            yield Figure(work, contestant, sum(ways.values()) / 1000, "KB")
+            yield Figure(work, contestant, sum(ways.values()) / 1000, "kB")
     if has_flower:
         yield Figure("Training a round", "Flower client", _client_peak(peers, model), "MB")
     else:

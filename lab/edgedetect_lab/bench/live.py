@@ -142,7 +142,7 @@ def bench_footprint() -> Iterator[Figure]:
                 share = (_cpu_seconds(family) - before) / IDLE_SECONDS
                 yield Figure("Idle", name, 100 * share, "% of a core")
                 track.replay(ORDINARY_RATE, ORDINARY_SECONDS)
-                largest = max(each.memory_info().rss for each in family) / 2**20
+                largest = max(each.memory_info().rss for each in family) / 1e6
                 yield Figure(f"Resident at {ORDINARY_RATE:,} packets/s", name, largest, "MB")
 
 

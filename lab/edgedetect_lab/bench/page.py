@@ -72,9 +72,7 @@ def bench_page(nodes: int, incidents: int) -> Iterator[Figure]:
                 yield Figure(work, f"{what}, median", median(wall), "ms")
                 yield Figure(work, f"{what}, slowest", max(wall), "ms")
                 yield Figure(work, f"{what}, most CPU", max(cpu), "ms")
-        yield Figure(
-            work, "aggregator, resident memory", aggregator.memory_info().rss / 2**20, "MB"
-        )
+        yield Figure(work, "aggregator, resident memory", aggregator.memory_info().rss / 1e6, "MB")
 
 
 def _searches(names: Sequence[str], incidents: int) -> Iterator[str]:

@@ -17,7 +17,7 @@ EDGEDETECT = (sys.executable, "-m", "edgedetect")
 _LAUNCHER = """
 import os, sys
 _, status, used = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
-print("\\n", used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
+print("\\n", used.ru_utime + used.ru_stime, used.ru_maxrss * 1024 / 1e6)
 sys.exit(status != 0)
 """
 

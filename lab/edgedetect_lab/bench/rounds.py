@@ -178,4 +178,4 @@ def _time_round(
         used = max(sum(watched[name].cpu_times()[:2]) - before[name] for name in names)
         yield Figure(work, f"{role}, CPU", used, "s")
         peak = max(resident(watched[name].pid)["peak"] for name in names)
-        yield Figure(work, f"{role}, peak memory", peak / 2**20, "MB")
+        yield Figure(work, f"{role}, peak memory", peak / 1e6, "MB")
