@@ -9,6 +9,24 @@
       ansible.builtin.include_role:
         name: edgedetect
         tasks_from: doctor
+
+    - name: See that the aggregator answers
+      ansible.builtin.include_role:
+        name: edgedetect
+        tasks_from: controller
+      when: "'edgedetect_server' in group_names"
+      vars:
+        edgedetect_arguments: [fleet, status, --timeout, 60, --dir, "{{ _edgedetect_folder }}", --broker, "{{ _edgedetect_controller_broker }}"]
+
+    # A daemon that keeps crashing is active for a moment at each try.
+    - name: See that the services stay up
+      ansible.builtin.shell: |
+        set -e
+        state() { systemctl show --property InvocationID,ActiveState edgedetect-agent edgedetect-aggregator edgedetect-holder; }
+        before=$(state)
+        sleep 15
+        [ "$(state)" = "$before" ] || { echo "A service ended by itself. See its journal." >&2; exit 1; }
+      changed_when: false
   rescue:
     - name: Go back to the last release
       ansible.builtin.shell: |

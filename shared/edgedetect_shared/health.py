@@ -67,11 +67,17 @@ def check_service(kind: str) -> Iterator[Finding]:
     """Nothing where the unit is not installed."""
     unit = f"edgedetect-{kind}.service"
     if (UNIT_FOLDER / unit).exists():
-        asked = subprocess.run(["systemctl", "is-active", unit], capture_output=True, text=True)
-        text = f"{unit} is {asked.stdout.strip() or 'in an unknown state'}."
-        if asked.returncode:
-            remedy = f"Read `journalctl -u {unit}`, then `systemctl restart {unit}`."
+        command = ["systemctl", "show", "--property=ActiveState,NRestarts", unit]
+        lines = subprocess.run(command, capture_output=True, text=True).stdout.split()
+        state = dict(line.partition("=")[::2] for line in lines)
+        text = f"{unit} is {state.get('ActiveState', 'in an unknown state')}."
+        remedy = f"Read `journalctl -u {unit}`, then `systemctl restart {unit}`."
+        if state.get("ActiveState") != "active":
             yield Finding("service", "failed", text, remedy)
+        elif restarts := int(state.get("NRestarts", 0)):
+            yield Finding(
+                "service", "warning", f"{text} Restarts after faults: {restarts}.", remedy
+            )
         else:
             yield Finding("service", "ok", text)
 

@@ -146,6 +146,7 @@ def test_rebooted_unplugged_and_frozen_agents_come_back(fleet):
     wait_for(lambda: not rebooted.attempt(f"{again} edgedetect-agent").returncode, PATIENCE)
     assert {("capture", "ok"), ("offloads", "ok")} <= findings(rebooted).keys()
     wait_for(lambda: frozen.unit("agent", "NRestarts") == "1", PATIENCE)
+    wait_for(lambda: ("service", "warning") in findings(frozen), PATIENCE)
     assert "Watchdog timeout" in frozen.sh("journalctl --unit edgedetect-agent")
     fleet.train()
 
@@ -246,7 +247,7 @@ def test_measurements_are_collected(fleet):
         assert {row["node"] for row in csv.DictReader(file)} == {"pi1", "pi2", "pi3", "pi4"}
     assert json.loads((folder / "status.json").read_text())["step"] == fleet.fleet("status")["step"]
     assert "pi4" in (folder / "report/report.html").read_text()
-    assert "median" in json.dumps(json.loads((folder / "measure-pi1.json").read_text()))
+    assert "median_seconds" in json.dumps(json.loads((folder / "measure-pi1.json").read_text()))
 
 
 def test_an_experiment_leaves_the_fleet_untouched(fleet, data):

@@ -7,4 +7,4 @@
   vars:
     ansible_become: false
   register: _edgedetect_result
-  changed_when: true
+  changed_when: "'status' not in edgedetect_arguments"
