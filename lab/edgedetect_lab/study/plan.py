@@ -192,6 +192,19 @@ TABLES = {
             ).items()
         },
     ),
+    "claims": Table(
+        "Further cases that the paper reports",
+        (*_SCORES, "rounds"),
+        {
+            "10 clients, paper, 500 rounds": _run(recipe="paper", rounds=500),
+            **{
+                f"50 clients, Dirichlet 0.1, 5% flip, {recipe}": _run(
+                    50, "dirichlet:0.1", poison="sign-flip:0.05", recipe=recipe
+                )
+                for recipe in _RECIPES
+            },
+        },
+    ),
     "poisoning": Table(
         "20% bad clients of 20, Dirichlet 0.5",
         (*_SCORES, "backdoor_success"),
