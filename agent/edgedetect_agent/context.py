@@ -56,7 +56,7 @@ def recent_turns(flows: Records) -> Array:
 
 
 def _stalls(flows: Records) -> Array:
-    """About how often a young dialogue has paused for as long as a wrong password takes."""
+    """About how often a young dialogue has so far paused as long as a wrong password takes."""
     longest = flows["gap_max"]
     stalled = (longest > STALL_SECONDS[0]) & (longest < STALL_SECONDS[1]) & (flows["turns"] >= 2)
     pauses = flows["gap_squares"] / np.square(longest.clip(min=STALL_SECONDS[0]))
@@ -117,9 +117,10 @@ class HostContext:
         client = hashed(flows["src"], (flows["proto"] * ~outcomes.rare) << 1 | outcomes.unsolicited)
         pair, sweep = hashed(client, flows["dest"]), hashed(client, port)
         service = hashed(pair, port)
+        back = hashed(hashed(flows["dest"], flows["proto"] << 1), flows["src"])
         gaps = _gaps(self._contacts, service, clock, outcomes.new)
         return {
-            **self._across_ports(flows, outcomes, pair, gaps),
+            **self._across_ports(flows, outcomes, np.where(outcomes.unsolicited, back, pair), gaps),
             **self._across_hosts(flows, outcomes, sweep, gaps),
             **self._of_service(flows, outcomes, service, gaps),
             "contact_gap": np.minimum(gaps, FAMILIAR_SECONDS),
@@ -127,12 +128,17 @@ class HostContext:
         }
 
     def _across_ports(self, flows: Records, outcomes: Outcomes, pair: Keys, gaps: Array) -> Columns:
-        """One client and one server: is it trying port after port?"""
-        ports, strange = novelty(gaps, 20), _strangeness(gaps) * outcomes.failed
+        """One client and one server: is it trying port after port?
+
+        An answer whose question was missed reads its asker's tally, and adds nothing. So the
+        resets of a scanned host differ from a flood of them.
+        """
+        asked = outcomes.new & ~outcomes.unsolicited
+        ports, strange = novelty(gaps, 20) * asked, _strangeness(gaps) * outcomes.failed
         sums = self._pairs.add(
             pair,
             flows["clock"],
-            flows=(outcomes.new, 20),
+            flows=(asked, 20),
             ports=(ports, 20),
             failed=(ports * outcomes.failed, 20),
             low=(strange * (flows["dest_port"] <= LAST_SERVICE_PORT), 900),

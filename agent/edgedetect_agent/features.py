@@ -11,7 +11,7 @@ from edgedetect_agent.arrays import Array, Records, Strides
 from edgedetect_agent.capture.packets import ACK, ARP, ICMP, ICMP6, RST, SYN, UDP
 from edgedetect_agent.context import DNS_PORT, Columns, HostContext
 from edgedetect_agent.decay import STRIDE
-from edgedetect_agent.flows.record import statistics
+from edgedetect_agent.flows.record import packet_count, statistics
 from edgedetect_agent.roles import FIRST_UNPRIVILEGED_PORT, Outcomes, from_clients
 
 # Any change to what a column means needs a new name here, so that older models are refused.
@@ -41,6 +41,7 @@ GRID: dict[str, tuple[float, ...]] = {
     "turns": (0, 1, 3, 8, 14, 30, 300),
     "syn_packets": (3, 12, 60),
     "recent_packets": (20, 100, 500, 2_000, 8_000),
+    "packet_rate": (60, 250, 700, 1_500, 3_000, 10_000),
     "size_mean": (0, 30, 200, 600, 1_400),
     "size_std": (0, 30, 300),
     "size_entropy": (0, 1, 2.5),
@@ -118,7 +119,10 @@ _IS_LOGIN, _IS_WEB, _IS_TRACEROUTE = map(_port_set, (LOGIN_PORTS, WEB_PORTS, TRA
 def _of_flow(flows: Records, outcomes: Outcomes) -> Columns:
     client_port, port, proto = flows["src_port"], flows["dest_port"], flows["proto"]
     opening = flows["first_flags"] & (SYN | ACK)
-    return statistics(flows) | {
+    measured = statistics(flows)
+    return measured | {
+        # A few packets back to back are no rate.
+        "packet_rate": packet_count(flows) / (measured["duration"] + 0.1),
         "tcp": outcomes.tcp,
         "udp": proto == UDP,
         "icmp": (proto == ICMP) | (proto == ICMP6),

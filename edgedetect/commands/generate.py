@@ -26,7 +26,7 @@ def command(
 
     if list_them:
         click.echo(f"Attacks: {' '.join(traffic.ATTACK_SCENARIOS)}")
-        click.echo(f"Benign: {' '.join(traffic.BENIGN_SCENARIOS)}")
+        click.echo(f"Benign: {' '.join(traffic.BENIGN_SCENARIOS + traffic.SUSTAINED_SCENARIOS)}")
         return
     if output is None or not (scenarios or background):
         raise click.UsageError("Name a scenario or give --background, and a file with -o.")

@@ -14,7 +14,7 @@ from edgedetect_lab import traffic
 from edgedetect_lab.starter.observe import decoded, observe
 from edgedetect_lab.traffic.catalogue import new_scene
 from edgedetect_lab.traffic.exchanges import Close, Turn, converse, ends, probe, send
-from edgedetect_lab.traffic.packets import ACK, SYN
+from edgedetect_lab.traffic.packets import ACK, RST, SYN
 
 # Each event is a key, the microseconds since the event before, and an amount.
 EVENTS = st.lists(
@@ -110,6 +110,36 @@ def test_an_answer_that_nobody_asked_for_counts_against_its_sender():
     snapshots = observe(decoded(scene.traffic())).snapshots
     assert list(snapshots["src_port"]) == [80]
     assert Outcomes(snapshots).unsolicited.all()
+
+
+@pytest.mark.parametrize("scanned", [True, False])
+def test_resets_show_whether_their_target_has_been_probing_their_sender(scanned):
+    scene, client, server = scene_and_hosts()
+    flows, time = ends(scene, 100, client, server, np.arange(1, 101)), np.linspace(1, 1.1, 100)
+    if scanned:
+        probe(scene, flows[:50], time[:50], refused=True)
+    send(scene, flows[50:].reversed(), time[50:], flags=RST | ACK)
+    row = last_row(scene.traffic())
+    assert row["unsolicited"] == 1
+    assert row["pair_failed_ports_900s"] == pytest.approx(49 * scanned, abs=1)
+
+
+def test_protocols_without_ports_count_as_ports():
+    scene, client, server = scene_and_hosts()
+    flows = ends(scene, 40, client, server, 0, 140, 0)
+    flows.emit(scene, np.linspace(1, 1.1, 40), proto=140 + np.arange(40))
+    assert last_row(scene.traffic())["pair_failed_ports_900s"] == pytest.approx(39, abs=1)
+
+
+@pytest.mark.parametrize(("wait", "stalled"), [(2, 5), (0.05, 0), (10, 0)])
+def test_only_the_delay_of_a_wrong_password_is_a_stall(wait, stalled):
+    scene, client, server = scene_and_hosts()
+    script = [Turn(0, 20), Turn(10, 30, wait=wait)]
+    flows = ends(scene, 5, client, server, 21)
+    converse(scene, flows, np.linspace(1, 2, 5), script, Close.CLIENT)
+    row = last_row(scene.traffic())
+    assert row["service_stalled_600s"] == pytest.approx(stalled, abs=1.1)
+    assert row["service_stalls_600s"] == pytest.approx(stalled, abs=1.1)
 
 
 def test_forged_sources_do_not_flush_what_is_known_of_a_real_one():

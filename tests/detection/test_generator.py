@@ -12,7 +12,7 @@ from edgedetect_lab import traffic
 from edgedetect_lab.traffic import packets as kinds
 from edgedetect_shared.classes import CLASSES
 
-SCENARIOS = traffic.ATTACK_SCENARIOS + traffic.BENIGN_SCENARIOS
+SCENARIOS = traffic.ATTACK_SCENARIOS + traffic.BENIGN_SCENARIOS + traffic.SUSTAINED_SCENARIOS
 
 
 @pytest.mark.parametrize("name", SCENARIOS)

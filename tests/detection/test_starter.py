@@ -12,6 +12,7 @@ from edgedetect_lab.starter.judge import incidents, judge
 from edgedetect_lab.starter.observe import decoded, observe
 from edgedetect_lab.starter.plays import labelled
 from edgedetect_lab.starter.study import HARD_CLASSES, Study, on_generated
+from edgedetect_lab.starter.variations import VARIATIONS
 from edgedetect_shared.classes import BENIGN, CLASSES
 from edgedetect_shared.training import train
 
@@ -62,6 +63,16 @@ def test_the_study_replays_what_a_scan_does(model):
     replayed = incidents(model, observe(decoded(capture)))
     assert len(replayed) >= 3
     assert sorted(i.reason for i in replayed) == sorted(i.reason for i in scan(model, capture))
+
+
+def test_variations_change_only_what_they_name():
+    whole = decoded(traffic.generate("polling", 0))
+    fast, slow, one_way, lossy, half = (vary(whole) for vary in VARIATIONS.values())
+    assert fast["clock"][-1] * 9 == pytest.approx(slow["clock"][-1], rel=1e-3)
+    assert len(fast) == len(slow) == len(whole)
+    assert len(one_way) == (whole["src"] == whole["src"][0]).all(axis=1).sum() < len(whole)
+    assert len(lossy) == pytest.approx(0.9 * len(whole), rel=0.05)
+    assert (half == whole[: len(whole) // 2 + 1]).all()
 
 
 def test_the_shipped_samples_fit_the_model_and_share_no_attack_rows(model):

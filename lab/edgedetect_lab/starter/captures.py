@@ -10,13 +10,12 @@ import numpy as np
 
 from edgedetect_agent.addresses import within
 from edgedetect_agent.arrays import SECOND, Array, Records
-from edgedetect_agent.features import WEB_PORTS
 from edgedetect_agent.roles import Outcomes
 from edgedetect_lab.starter.observe import Observed, observe, read_packets
-from edgedetect_lab.starter.plays import PACES, WEB_GUESSING_PACE
+from edgedetect_lab.starter.plays import pace_of
 from edgedetect_lab.starter.samples import Samples, choose
 from edgedetect_lab.starter.variations import VARIATIONS
-from edgedetect_shared.classes import BENIGN, BRUTE_FORCE, CLASSES, DDOS, DOS
+from edgedetect_shared.classes import BENIGN, CLASSES, DDOS, DOS
 from edgedetect_shared.errors import UserError
 
 DAY = 86_400 * SECOND
@@ -60,16 +59,12 @@ class Capture:
 
     def samples(self) -> Samples:
         """Rows of the capture and its variations. No real attack's rows count as benign twins."""
-        pace, random = PACES[CLASSES[self.label]], np.random.default_rng(0)
-        ports = self.seen.snapshots["dest_port"]
-        if self.label == BRUTE_FORCE and np.isin(ports, WEB_PORTS).mean() > 0.5:
-            pace = WEB_GUESSING_PACE
-        return Samples.joined(
-            [
-                choose(seen, self.labels(seen.snapshots), pace, self.source, random, twin_pace=0)
-                for seen in (self.seen, *self.varied.values())
-            ]
-        )
+        parts, random = [], np.random.default_rng(0)
+        for seen in (self.seen, *self.varied.values()):
+            labels = self.labels(seen.snapshots)
+            pace = pace_of(seen, labels)
+            parts.append(choose(seen, labels, pace, self.source, random, twin_pace=0))
+        return Samples.joined(parts)
 
 
 def read_manifest(path: Path) -> list[Capture]:

@@ -6,23 +6,25 @@ from dataclasses import replace
 import numpy as np
 
 from edgedetect_agent.arrays import Array
+from edgedetect_agent.features import COLUMNS
 from edgedetect_lab import traffic
 from edgedetect_lab.starter.observe import Observed, decoded, observe
 from edgedetect_lab.starter.samples import Pace, Samples, choose
 from edgedetect_lab.traffic import Traffic
 from edgedetect_lab.traffic.packets import ARP, IPV6, is_group
-from edgedetect_shared.classes import BENIGN, CLASSES
+from edgedetect_shared.classes import BENIGN, BRUTE_FORCE, CLASSES
 
-PACES = {
+_PACES = {
     "Benign": Pace(1, 1),
     "DoS": Pace(80, 10),
     "DDoS": Pace(80, 10),
     "PortScan": Pace(9, 900),
-    "BruteForce": Pace(5, 300),
+    "BruteForce": Pace(8, 120),
     "WebAttack": Pace(200, 30),
     "Bot": Pace(90, 60),
 }
-WEB_GUESSING_PACE = Pace(120, 30)
+# On a web port apps poll briskly, and a server that stalls tells on the guesser early.
+_WEB_GUESSING, _STALLED_GUESSING = Pace(120, 30), Pace(4, 300)
 _OWN_PACES = {
     **dict.fromkeys(("slow-headers", "slow-body", "slow-read"), Pace(30, 60)),
     **dict.fromkeys(("udp-flood", "reflection-flood"), Pace(120, 10)),
@@ -30,7 +32,7 @@ _OWN_PACES = {
     "host-sweep": Pace(15, 900),
     "http-flood": Pace(200, 10),
     "query-flood": Pace(1_200, 2),
-    "http-guessing": WEB_GUESSING_PACE,
+    "http-guessing": _WEB_GUESSING,
     "device-guessing": Pace(60, 30),
     "service-guessing": Pace(15, 60),
 }
@@ -75,10 +77,24 @@ def labelled(capture: Traffic) -> tuple[Observed, Array]:
     return seen, np.where(first["hostile"] != turned.any(axis=1), first["label"], BENIGN)
 
 
+def pace_of(seen: Observed, labels: Array) -> Pace:
+    label = labels.max(initial=BENIGN)
+    if label == BRUTE_FORCE:
+        typical = dict(zip(COLUMNS, np.median(seen.rows[labels == label], axis=0), strict=True))
+        if typical["to_web_port"]:
+            return _WEB_GUESSING
+        if typical["service_stalled_600s"] > 1:
+            return _STALLED_GUESSING
+    return _PACES[CLASSES[label]]
+
+
 def play_samples(name: str, seeds: Iterable[int]) -> Samples:
     parts = []
     for seed in seeds:
         seen, labels = labelled(play(name, seed))
-        pace = _OWN_PACES.get(name, PACES[CLASSES[labels.max(initial=0)]])
+        if name == "bot-lookups":
+            # Without their answers, they are any host's look-ups while the uplink is down.
+            labels[seen.rows[:, COLUMNS.index("client_bad_lookups_60s")] < 1] = BENIGN
+        pace = _OWN_PACES.get(name) or pace_of(seen, labels)
         parts.append(choose(seen, labels, pace, name, np.random.default_rng(seed)))
     return Samples.joined(parts)

@@ -9,18 +9,20 @@ from edgedetect_agent.features import COLUMNS, FEATURE_SET, GRID
 from edgedetect_lab.starter.captures import Capture
 from edgedetect_lab.starter.plays import play_samples
 from edgedetect_lab.starter.samples import Samples
-from edgedetect_lab.traffic import ATTACK_SCENARIOS, BENIGN_SCENARIOS
+from edgedetect_lab.traffic import ATTACK_SCENARIOS, BENIGN_SCENARIOS, SUSTAINED_SCENARIOS
 from edgedetect_shared.classes import BENIGN, BOT
-from edgedetect_shared.encoder import Encoder
+from edgedetect_shared.encoder import Encoder, principal_axes
 from edgedetect_shared.model import Model
-from edgedetect_shared.training import train
+from edgedetect_shared.training import PEAK_RATE, train
 
 # By its headers a check-in is an app that polls. Only a site's own labels can tell them apart.
 WITHHELD = ("bot-check-in", "bot-heartbeat")
 TAUGHT = tuple(name for name in ATTACK_SCENARIOS if name not in WITHHELD)
+HARMLESS = BENIGN_SCENARIOS + SUSTAINED_SCENARIOS
 PLAYS = 120
 INPUTS, HIDDEN = 96, 40
-EPOCHS = 20
+EPOCHS = 30
+TUNING_EPOCHS, TUNING_RATE = 6, 0.005
 WEIGHT_DECAY = 0.05
 # Real benign captures weigh this much beside the generated ones, however few they are.
 REAL_BENIGN_SHARE = 0.25
@@ -33,7 +35,7 @@ PROVENANCE = (
 
 def generated_samples(plays: int = PLAYS, first_seed: int = 0) -> Samples:
     """Benign scenarios play twice as often: they must fence in every attack."""
-    counts = dict.fromkeys(TAUGHT, plays) | dict.fromkeys(BENIGN_SCENARIOS, 2 * plays)
+    counts = dict.fromkeys(TAUGHT, plays) | dict.fromkeys(HARMLESS, 2 * plays)
     return Samples.joined(
         [play_samples(name, range(first_seed, first_seed + n)) for name, n in counts.items()]
     )
@@ -44,25 +46,45 @@ def real_samples(captures: Sequence[Capture]) -> Samples:
     return Samples.joined([each.samples() for each in captures if each.label != BOT])
 
 
-def fit(generated: Samples, real: Samples | None, seed: int = 0) -> Model:
-    samples = generated
-    if real is not None:
-        benign = generated.weights[generated.labels == BENIGN].sum()
-        samples = Samples.joined([generated, _balanced(real, REAL_BENIGN_SHARE * benign)])
-    # The encoder is public: a fixed grid, on the main axes of generated rows alone.
-    grid = Encoder.from_edges(list(GRID.values()))
-    encoder = grid.projected(generated.drawn(40_000).rows, INPUTS)
-    model = Model.fresh(
-        FEATURE_SET, COLUMNS, encoder, hidden=HIDDEN, seed=seed, provenance=PROVENANCE
-    )
+def pretrained(generated: Samples) -> Model:
+    """A model of generated rows alone, so that its encoder may be public.
+
+    Principal axes blur the sharp thresholds that detection needs. So a network first learns on
+    every ramp, and the encoder keeps its directions. The rest of the inputs are principal axes, in
+    which a fleet can learn what is new.
+    """
+    public = generated.drawn(40_000).rows
+    grid = Encoder.from_edges(list(GRID.values())).projected(public, None)
+    wide = _trained(_fresh(grid), generated, EPOCHS)
+    layers = wide.network.layers(wide.weights)
+    centred = grid.encode(public)
+    axes = principal_axes(centred, INPUTS - HIDDEN)
+    basis = np.linalg.qr(np.hstack([layers.hidden_weights, axes]))[0]
+    projection = basis @ principal_axes(centred @ basis, INPUTS)
+    hidden = np.linalg.lstsq(projection, layers.hidden_weights)[0]
+    weights = np.concatenate([part.ravel() for part in (hidden, *layers[1:])])
+    return _fresh(replace(grid, projection=projection)).with_weights(weights)
+
+
+def fit(start: Model, generated: Samples, real: Samples) -> Model:
+    benign = generated.weights[generated.labels == BENIGN].sum()
+    samples = Samples.joined([generated, _balanced(real, REAL_BENIGN_SHARE * benign)])
+    return _trained(start, samples, TUNING_EPOCHS, peak_rate=TUNING_RATE)
+
+
+def _fresh(encoder: Encoder) -> Model:
+    return Model.fresh(FEATURE_SET, COLUMNS, encoder, hidden=HIDDEN, provenance=PROVENANCE)
+
+
+def _trained(model: Model, samples: Samples, epochs: int, peak_rate: float = PEAK_RATE) -> Model:
     return train(
         model,
         samples.rows,
         samples.labels,
         row_weights=samples.weights,
-        seed=seed,
-        epochs=EPOCHS,
+        epochs=epochs,
         weight_decay=WEIGHT_DECAY,
+        peak_rate=peak_rate,
     )
 
 

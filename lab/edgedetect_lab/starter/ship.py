@@ -24,7 +24,8 @@ _KEPT_BITS = 0xFFFC0000
 def ship(captures: Sequence[Capture], folder: Path = starter.FOLDER) -> None:
     generated = recipe.generated_samples()
     folder.mkdir(parents=True, exist_ok=True)
-    recipe.fit(generated, recipe.real_samples(captures)).save(folder / starter.MODEL_PATH.name)
+    model = recipe.fit(recipe.pretrained(generated), generated, recipe.real_samples(captures))
+    model.save(folder / starter.MODEL_PATH.name)
     _save(folder / starter.REHEARSAL_PATH.name, _of_each_class(generated, *REHEARSAL_ROWS))
     fresh = recipe.generated_samples(CHECK_PLAYS, CHECK_FIRST_SEED)
     _save(folder / starter.CHECK_PATH.name, _of_each_class(fresh, *CHECK_ROWS))

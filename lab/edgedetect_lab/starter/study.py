@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from edgedetect_agent.detector import Detector
 from edgedetect_agent.incidents.incident import Incident
-from edgedetect_lab import traffic
 from edgedetect_lab.starter import overlay, recipe
 from edgedetect_lab.starter.captures import DAY, Capture
 from edgedetect_lab.starter.judge import Finding, incidents, judge
@@ -66,6 +65,7 @@ class Study:
     def __init__(self, captures: Sequence[Capture]) -> None:
         self._captures = captures
         self._generated, self._real = recipe.generated_samples(), recipe.real_samples(captures)
+        self._start = recipe.pretrained(self._generated)
         self._site = overlay.site_week([each for each in captures if each.label == BENIGN])
         self._site_seen = observe(self._site)
         self.site_packets = len(self._site)
@@ -74,13 +74,14 @@ class Study:
         results = Results()
         for source in sorted({capture.source for capture in self._captures}):
             on_source(source)
-            model = recipe.fit(self._generated, self._real[self._real.origin != source])
+            others = self._real[self._real.origin != source]
+            model = recipe.fit(self._start, self._generated, others)
             self._try(model, [each for each in self._captures if each.source == source], results)
         return results
 
     def all_left_out(self) -> Results:
         results = Results()
-        self._try(recipe.fit(self._generated, None), self._captures, results)
+        self._try(self._start, self._captures, results)
         return results
 
     def _try(self, model: Model, captures: Sequence[Capture], results: Results) -> None:
@@ -111,11 +112,11 @@ def _varied(model: Model, capture: Capture) -> Iterator[tuple[str, Capture, bool
 def on_generated(model: Model, seeds: range = FRESH_SEEDS) -> dict[str, Counter[str]]:
     """For each class, how fresh plays fared: mixed and degraded as in training, faint ones too."""
     counts: dict[str, Counter[str]] = defaultdict(Counter)
-    for name in (*recipe.TAUGHT, *traffic.BENIGN_SCENARIOS):
+    for name in (*recipe.TAUGHT, *recipe.HARMLESS):
         for seed in seeds:
             capture = play(name, seed)
             raised = incidents(model, observe(decoded(capture)))
-            if name in traffic.BENIGN_SCENARIOS:
+            if name in recipe.HARMLESS:
                 counts["Benign"].update(plays=1, raised=bool(raised))
             for attack in capture.attacks:
                 found = judge(raised, attack.category, attack.attacker, attack.victim)

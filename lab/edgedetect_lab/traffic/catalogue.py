@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edgedetect_lab.traffic import failures, floods, household, intrusions, office, scans
+from edgedetect_lab.traffic import failures, floods, household, intrusions, office, scans, sustained
 from edgedetect_lab.traffic.exchanges import ends, send
 from edgedetect_lab.traffic.packets import Traffic, mix
 from edgedetect_lab.traffic.scene import Scene
@@ -17,9 +17,12 @@ DEFAULT_START = 1_750_000_000.0
 
 _ATTACKS = (*scans.SCENARIOS, *floods.SCENARIOS, *intrusions.SCENARIOS)
 _BENIGN = (*household.SCENARIOS, *office.SCENARIOS, *failures.SCENARIOS)
-_PLAYS = {play.__name__.replace("_", "-"): play for play in (*_ATTACKS, *_BENIGN)}
+_ALL = (*_ATTACKS, *_BENIGN, *sustained.SCENARIOS)
+_PLAYS = {play.__name__.replace("_", "-"): play for play in _ALL}
 ATTACK_SCENARIOS = tuple(name for name, play in _PLAYS.items() if play in _ATTACKS)
 BENIGN_SCENARIOS = tuple(name for name, play in _PLAYS.items() if play in _BENIGN)
+# Benign too, but so large that they would crowd the rest out of any mixture.
+SUSTAINED_SCENARIOS = tuple(name for name, play in _PLAYS.items() if play in sustained.SCENARIOS)
 
 
 def new_scene(name: str, seed: int, ipv6: bool | None = None) -> Scene:

@@ -135,11 +135,22 @@ def single_flow_flood(scene: Scene) -> None:
     """From one socket. With large packets it differs from a camera's stream only by its speed."""
     proto = scene.pick([UDP, UDP, ICMP])
     size = scene.pick([(0.1, 0.1), scene.around(1, 1_400, 1), scene.around(30, 1_400, 1)])
-    slowest = 100 if proto == ICMP else 400 if size[0] < 130 else 2_000
-    time = scene.times(scene.count(3 * slowest, 20_000), scene.between(slowest, 100_000))
     port = scene.port(53, 80, 123, 443, 5060)
+    streamlike = size[0] > 130 and port not in (53, 80, 123)
+    slowest = 100 if proto == ICMP else 2_000 if streamlike else 400
+    time = scene.times(scene.count(3 * slowest, 20_000), scene.between(slowest, 100_000))
     flows = ends(scene, len(time), scene.host(), scene.host(), port, proto, scene.port())
     _datagram_flood(scene, flows, time, size)
+
+
+def few_socket_flood(scene: Scene) -> None:
+    """A handful of bots or amplifiers, each with one socket, together outrun any cameras."""
+    sources = scene.anywhere(scene.pick([1, scene.count(2, 30), scene.count(2, 30)]))
+    slowest = 2_000 if len(sources) == 1 else 6_000
+    time = scene.times(scene.count(2_000, 20_000), scene.between(slowest, 200_000))
+    sport = scene.pick([scene.pick(AMPLIFIER_PORTS), scene.high_ports(len(sources))])
+    flows = ends(scene, len(time), sources, scene.host(), scene.port(80, 443, 4444), UDP, sport)
+    _datagram_flood(scene, flows, time, scene.around(100, 1_400, 1.05))
 
 
 def icmp_flood(scene: Scene) -> None:
@@ -258,5 +269,5 @@ def slow_read(scene: Scene) -> None:
 SCENARIOS = (
     *(syn_flood, spoofed_syn_flood, tcp_flag_flood, udp_flood, icmp_flood, fragment_flood),
     *(single_flow_flood, protocol_flood, reflection_flood, http_flood, connection_flood),
-    *(repeated_syn_flood, query_flood, slow_headers, slow_body, slow_read),
+    *(few_socket_flood, repeated_syn_flood, query_flood, slow_headers, slow_body, slow_read),
 )

@@ -169,16 +169,16 @@ def peer_to_peer(scene: Scene) -> None:
     kind = scene.random.choice(4, count, p=scene.random.dirichlet([1.5, 1, 0.4, 0.2]))
     table = ends(scene, count, peer, others, ports, UDP, own_port)
     calls = ends(scene, count, peer, others, ports)
-    for flows, chosen in (
-        (table, kind == 0),
-        (calls, (kind == 1) & ~alive),
-        (table.reversed(), kind == 2),
+    for flows, chosen, answered in (
+        (table, kind == 0, alive),
+        (calls, (kind == 1) & ~alive, alive),
+        (table.reversed(), kind == 2, scene.some(count, 0.9)),
     ):
         probe(
             scene,
             flows[chosen],
             time[chosen],
-            answered=alive[chosen],
+            answered=answered[chosen],
             refused=scene.some(int(chosen.sum()), 0.15),
             size=scene.around(20, 150, 3) if flows.proto == UDP else 0,
             answer=(40, 600),

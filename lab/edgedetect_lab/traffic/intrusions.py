@@ -41,7 +41,7 @@ def _rejection_delay(scene: Scene) -> tuple[float, float]:
 
 
 def _guess(
-    scene: Scene, port: int, script: list[Turn], fewest: int = 8, slowest: float = 15
+    scene: Scene, port: int, *scripts: list[Turn], fewest: int = 8, slowest: float = 15
 ) -> None:
     attacker, victim = scene.host(), scene.host()
     count = scene.count(fewest, 400 if fewest < 50 else 1_000)
@@ -49,7 +49,8 @@ def _guess(
     pause = scene.around(0.001, 0.3, 3) if scene.chance(0.6) else scene.around(0.3, slowest, 2)
     schedule = in_turn(scene, max(1, min(workers, count // 2)), pause)
     with scene.attack(BRUTE_FORCE, attacker, victim):
-        converse(scene, ends(scene, count, attacker, victim, port), schedule, script)
+        for script in scripts:
+            converse(scene, ends(scene, count, attacker, victim, port), schedule, script)
 
 
 def _tries(scene: Scene) -> int:
@@ -106,11 +107,14 @@ def service_guessing(scene: Scene) -> None:
 
 def http_guessing(scene: Scene) -> None:
     """Requests that differ by a few bytes and all get the same answer."""
-    size = scene.count(130, 700)
+    size = scene.count(100, 700)
     answer = scene.around(100, 6_000, 1.005)
     attempt = Turn((size, size + scene.count(5, 16)), answer, wait=scene.around(0.001, 0.5))
     script = [*maybe_tls(scene, 0.25), attempt._replace(repeat=scene.pick([1, 1, 1, 2]))]
-    _guess(scene, scene.port(*WEB_PORTS, 554), script, fewest=200, slowest=0.4)
+    # Some tools fetch the form anew for each try.
+    page = attempt._replace(ask=size * scene.between(0.5, 0.9))
+    forms = [[*script[:-1], page]] * scene.chance(0.3)
+    _guess(scene, scene.port(*WEB_PORTS, 554), script, *forms, fewest=200, slowest=0.4)
 
 
 def device_guessing(scene: Scene) -> None:
@@ -131,7 +135,9 @@ def web_probing(scene: Scene) -> None:
     ask = (size, size + scene.between(25 if each == 1 else 10, 300))
     request = Turn(ask, answer, scene.around(0.0001, 0.03), scene.around(0.0001, 0.03), each)
     schedule = in_turn(scene, scene.pick([1, 1, scene.count(2, 40)]), scene.around(0.0003, 0.1))
-    flows = ends(scene, count, attacker, victim, scene.port(*WEB_PORTS))
+    # On another port, thousands of requests on a few connections are any database's.
+    port = scene.port(*WEB_PORTS) if each == 1 else scene.pick(WEB_PORTS)
+    flows = ends(scene, count, attacker, victim, port)
     with scene.attack(WEB_ATTACK, attacker, victim):
         converse(scene, flows, schedule, [*maybe_tls(scene, 0.25), request])
 
