@@ -8,20 +8,18 @@
   vars:
     edgedetect_purge: false
   tasks:
+    # A service's user is the first thing made and the last deleted, so a half-made one is found too.
     - name: Find the services
-      ansible.builtin.find:
-        paths: [/etc/systemd/system, /etc/edgedetect]
-        patterns: ['(edgedetect-)?(lab-)?(agent|holder|aggregator|broker)\.(service|yaml|conf)$']
-        use_regex: true
-      register: _found
+      ansible.builtin.getent:
+        database: passwd
 
     - name: Remove each service
       ansible.builtin.include_role:
         name: edgedetect
         tasks_from: remove
       loop: >-
-        {{ _found.files | map(attribute='path') | select('search', 'edgedetect') | map('basename')
-           | map('regex_replace', '^edgedetect-|[.].*', '') | unique | sort }}
+        {{ ansible_facts.getent_passwd | select('match', 'edgedetect-(lab-)?(agent|holder|aggregator|broker)$')
+           | map('replace', 'edgedetect-', '') | sort }}
       loop_control:
         loop_var: _service
       vars:
