@@ -24,7 +24,7 @@ def objection(candidate: Model, starter: Model, current: Model, samples: Samples
     """Why not to detect with the candidate, in words that name no address; or None."""
     shape = candidate.feature_set, candidate.columns, candidate.classes
     if shape != (starter.feature_set, starter.columns, starter.classes):
-        return f"it is for the feature set {candidate.feature_set!r}, not {starter.feature_set!r}"
+        return f"it reads other columns than this release's feature set, {starter.feature_set!r}"
 
     return (
         _lost_recall(candidate, starter)

@@ -50,7 +50,9 @@ def check_safety(world):
             submitted[name, body.context].add(body)
     assert all(len(sets) == 1 for sets in answered.values()), "two sets on one state"
     assert all(len(made) == 1 for made in submitted.values()), "two submissions on one state"
-    tallies = {each.certificate.tally for each in world.sent(messages.Result)}
+    # A result that a crash kept from being sent reaches the nodes in a snapshot.
+    told = world.sent(messages.Result | messages.Snapshot)
+    tallies = {each.certificate.tally for each in told if each.certificate}
     assert set(Counter(tally.previous for tally in tallies).values()) <= {1}, "the history forks"
     assert all(len(set(tally.senders)) == len(tally.senders) >= 4 for tally in tallies)
     for name, member in world.members.items():
