@@ -32,22 +32,21 @@ _SAMPLE_PACKETS, _MARKER_PORT, _SETTLE_SECONDS = 1_000_000, 4, 2
 class Track:
     def __init__(self, wire: Wire, folder: Path) -> None:
         self._wire, self._folder = wire, folder
-        self._traffic, self._marker, self._log = (
-            folder / "traffic",
-            folder / "marker",
-            folder / "log",
+        self._traffic, self._marker, self._ticks, self._log = (
+            folder / name for name in ("traffic", "marker", "ticks", "log")
         )
         traffic = mixed_traffic(_SAMPLE_PACKETS, seed=2)
         packets = traffic.packets[np.isin(traffic.packets["proto"], (TCP, UDP))]
-        packets = packets[(packets["fragment"] == 0) & (packets["dport"] != _MARKER_PORT)]
+        packets = packets[(packets["fragment"] == 0) & (packets["dport"] > _MARKER_PORT)]
         # Only the two test hosts' addresses go on the wire, in frames short enough to be whole.
         hosts = np.array([int(ip_address(SENSOR)), int(ip_address(SENDER))])
         side = (packets["src"] < packets["dst"]).astype(int)
         packets["src"], packets["dst"] = hosts[side], hosts[1 - side]
         packets["payload"] = packets["payload"].clip(max=64)
         write_pcap(self._traffic, replace(traffic, packets=packets))
-        packets["proto"][0], packets["dport"][0] = UDP, _MARKER_PORT
-        write_pcap(self._marker, replace(traffic, packets=packets[:1]))
+        for path, port in ((self._marker, _MARKER_PORT), (self._ticks, _MARKER_PORT - 1)):
+            packets["proto"][0], packets["dport"][0] = UDP, port
+            write_pcap(path, replace(traffic, packets=packets[:1]))
 
     def contestants(self) -> dict[str, Sequence[str]]:
         agent = "agent", "--interface", INTERFACE, "--state-dir", str(self._folder / "state")
@@ -96,9 +95,8 @@ class Track:
             self._send(self._marker)
             sent = self._wire.crossed() - before
             if command[:3] != list(EDGEDETECT):
-                time.sleep(3)
-                self._send(self._marker)
-                time.sleep(3)
+                # It expires a thousand flows at a time, and only as packets come.
+                self._send(self._ticks, "--pps=100", "--loop=500")
         counts = re.findall(r"^(?:Stopped. )?([\d,]+)(?: packets|$)", self._log.read_text(), re.M)
         return reached if counts and int(counts[-1].replace(",", "")) >= sent else None
 
