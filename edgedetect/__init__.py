@@ -15,12 +15,16 @@ FilePath = str | PathLike[str]
 
 def scan(capture: FilePath, model: FilePath | None = None) -> list[dict[str, Any]]:
     """The incidents in a capture, as the EVE events that `edgedetect scan --json` prints."""
+    from threadpoolctl import threadpool_limits
+
     from edgedetect_agent.incidents.eve import to_eve
     from edgedetect_agent.offline import scan_captures
     from edgedetect_agent.starter import load_detector_model
 
     found = scan_captures([Path(capture)], load_detector_model(Path(model) if model else None))
-    return [to_eve(incident, pcap_filename=str(path)) for path, incident in found]
+    # The matrices are small: more threads only spin, and double the CPU time.
+    with threadpool_limits(1, "blas"):
+        return [to_eve(incident, pcap_filename=str(path)) for path, incident in found]
 
 
 def write_flows(capture: FilePath, output: FilePath) -> None:

@@ -100,7 +100,8 @@ class Aggregator:
                 self.view.show(self._moment())
         except sqlite3.Error as error:
             raise UserError(
-                f"Cannot write to {self._config.state_dir}: {error}. Check the free space."
+                f"Cannot use the database in {self._config.state_dir}: {error}. Check the free "
+                "space; if the file is damaged, move it away and the nodes send what they have."
             ) from error
 
     def close(self) -> None:

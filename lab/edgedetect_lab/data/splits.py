@@ -9,16 +9,6 @@ from edgedetect_shared.classes import BENIGN
 from edgedetect_shared.errors import UserError
 
 
-def hold_out(labels: Integers, share: float, seed: int) -> tuple[Integers, Integers]:
-    """At most `share` of each class's rows, and the rest."""
-    order = np.random.default_rng(seed).permutation(len(labels))
-    held = np.zeros(len(labels), dtype=bool)
-    for label in np.unique(labels):
-        members = order[labels[order] == label]
-        held[members[: int(share * len(members))]] = True
-    return np.flatnonzero(held), np.flatnonzero(~held)
-
-
 def split_rows(labels: Integers, clients: int, split: str, seed: int) -> list[Integers]:
     """`split` is `iid`, `dirichlet:A` or `one-site-per-class`. Every client gets a row."""
     if len(labels) < clients:

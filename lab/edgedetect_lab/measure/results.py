@@ -1,4 +1,4 @@
-"""A session's figures, each marked measured, estimated or unavailable."""
+"""The figures of one run of `measure`, each marked measured, estimated or unavailable."""
 
 from collections.abc import Sequence
 from statistics import fmean, median, pstdev
