@@ -77,9 +77,11 @@ class Detector:
     def scan(self, batches: Iterable[Records]) -> list[Incident]:
         """Every incident in a whole capture, as it ended, in the order of their starts."""
         news = self._score(_all_snapshots(self.table, batches)) + self.flush()
-        return sorted(
-            (each for each in news if each.closed), key=lambda each: (each.start, each.id)
-        )
+        return closed_in_order(news)
+
+
+def closed_in_order(news: Iterable[Incident]) -> list[Incident]:
+    return sorted((each for each in news if each.closed), key=lambda each: (each.start, each.id))
 
 
 def scan(path: Path, model: Model, rules: Sequence[Rule] = ()) -> list[Incident]:

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from edgedetect_agent.arrays import Array
+from edgedetect_agent.arrays import Array, Records
 from edgedetect_agent.incidents.evidence import FLOOD, attack_kinds
 from edgedetect_agent.incidents.rules import KINDS
 from edgedetect_agent.keyed import hashed
@@ -55,7 +55,12 @@ def _more_false_alarms(candidate: Model, current: Model, samples: Samples) -> st
 
 
 def _new_suspects(candidate: Model, current: Model, samples: Samples) -> str | None:
-    suspects = _accused(candidate, samples) - _accused(current, samples)
+    new: Counter[int] = Counter()
+    old: Counter[int] = Counter()
+    for seen, rows, _ in samples.unlabelled(CHECKED_SAMPLES):
+        new.update(_flagged_hosts(candidate, seen, rows))
+        old.update(_flagged_hosts(current, seen, rows))
+    suspects = [host for host in new if old[host] < SAMPLES_TO_ACCUSE <= new[host]]
     if len(suspects) > NEW_SUSPECTS_ALLOWED:
         return f"it would accuse {len(suspects):,} more hosts in this node's stored traffic"
     return None
@@ -65,10 +70,7 @@ def _kinds(model: Model, rows: Array) -> Array:
     return attack_kinds(model.probabilities(rows))
 
 
-def _accused(model: Model, samples: Samples) -> set[int]:
-    flagged: Counter[int] = Counter()
-    for seen, rows, _ in samples.unlabelled(CHECKED_SAMPLES):
-        kinds = _kinds(model, rows)
-        hosts = hashed(np.where((kinds == FLOOD)[:, None], seen["dest"], seen["src"]))
-        flagged.update(hosts[kinds != BENIGN].tolist())
-    return {host for host, count in flagged.items() if count >= SAMPLES_TO_ACCUSE}
+def _flagged_hosts(model: Model, seen: Records, rows: Array) -> list[int]:
+    kinds = _kinds(model, rows)
+    hosts = hashed(np.where((kinds == FLOOD)[:, None], seen["dest"], seen["src"]))
+    return list(hosts[kinds != BENIGN].tolist())

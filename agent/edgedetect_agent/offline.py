@@ -15,13 +15,13 @@ from edgedetect_agent.capture.files import STANDARD_INPUT, check_readable
 from edgedetect_agent.flows.export import FlowWriter
 from edgedetect_agent.flows.table import FlowTable
 from edgedetect_agent.incidents.incident import Incident
-from edgedetect_agent.incidents.reasons import counted
 from edgedetect_agent.incidents.rules import Rule
 from edgedetect_agent.incidents.tracker import Tracker
 from edgedetect_agent.pipelines import pipeline_for
 from edgedetect_shared.durable import replacing
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.model import Model
+from edgedetect_shared.words import counted
 
 log = logging.getLogger(__name__)
 

@@ -38,10 +38,6 @@ def count(value: object) -> str:
     return "" if (amount := number(value)) is None else f"{amount:,.0f}"
 
 
-def counted(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun}{'' if amount == 1 else 's'}"
-
-
 def percent(share: float | None) -> str:
     if share is None:
         return ""

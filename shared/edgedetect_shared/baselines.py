@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from typing import Any, Literal, Protocol
 
 import numpy as np
-from gmpy2 import invert, mpz, next_prime, powmod
+from gmpy2 import invert, mpz, powmod
 
 from edgedetect_shared.crypto.numbers import CryptoError, join, random_below, random_bits, split
 from edgedetect_shared.crypto.paillier import PublicKey
+from edgedetect_shared.crypto.primes import quick_prime
 from edgedetect_shared.extras import needing_extra
 from edgedetect_shared.learning.compression import Votes
 
@@ -72,8 +73,7 @@ class PaillierPerCoordinate:
 
     @staticmethod
     def new_key(bits: int) -> bytes:
-        half = bits // 2
-        p, q = (next_prime(random_bits(half) | (3 << (half - 2))) for _ in range(2))
+        p, q = (quick_prime(bits // 2) for _ in range(2))
         n = p * q
         return join([p, q, powmod(-(random_below(n) ** 2), n, n * n)], bits // 4)
 

@@ -8,7 +8,7 @@ import numpy as np
 from edgedetect_agent.arrays import SECOND, Records
 from edgedetect_agent.cic.columns import cic_columns
 from edgedetect_agent.cic.cutting import Cutter
-from edgedetect_agent.detector import Detector
+from edgedetect_agent.detector import Detector, closed_in_order
 from edgedetect_agent.incidents.evidence import find_evidence
 from edgedetect_agent.incidents.incident import Incident
 from edgedetect_shared.classes import BENIGN
@@ -43,8 +43,7 @@ class CicDetector(Detector):
     def scan(self, batches: Iterable[Records]) -> list[Incident]:
         self.cutter = Cutter()
         news = [each for packets in self.cutter.cut(batches) for each in self._judge(packets)]
-        closed = (each for each in news + self.tracker.flush() if each.closed)
-        return sorted(closed, key=lambda each: (each.start, each.id))
+        return closed_in_order(news + self.tracker.flush())
 
     def _judge(self, packets: Records) -> list[Incident]:
         self.table.evicted += self.cutter.ended_early

@@ -17,8 +17,8 @@ from edgedetect_agent.capture.packets import (
     vlan_ids,
 )
 from edgedetect_agent.incidents.incident import ANOMALY, Incident
-from edgedetect_agent.incidents.reasons import counted
 from edgedetect_agent.incidents.store import Stored
+from edgedetect_shared.words import counted
 
 FORMAT_VERSION = 1
 # By category: its signature id, from the range kept for local rules; its title; and its

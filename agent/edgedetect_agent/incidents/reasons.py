@@ -5,6 +5,7 @@ from typing import NamedTuple
 from edgedetect_agent.arrays import SECOND
 from edgedetect_agent.capture.packets import SCTP, TCP, UDP, protocol_name
 from edgedetect_agent.incidents.incident import Incident
+from edgedetect_shared.words import counted
 
 # A smaller share says nothing about the attack.
 _TELLING_SHARE = 0.2
@@ -43,10 +44,6 @@ def explain(incident: Incident, facts: Facts) -> str:
     shares = {"refused": facts.refused, "unanswered": facts.unanswered}
     outcomes = [f"{share:.0%} {name}" for name, share in shares.items() if share >= _TELLING_SHARE]
     return ", ".join([f"{what} in {span(incident.end - incident.start)}", *outcomes])
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def span(microseconds: int) -> str:

@@ -1,8 +1,8 @@
 """Labels as a line for people."""
 
 from edgedetect_agent.incidents.eve import local_time
-from edgedetect_agent.incidents.reasons import counted
 from edgedetect_agent.labels.log import Entry
+from edgedetect_shared.words import counted
 
 
 def describe(entry: Entry) -> str:

@@ -6,10 +6,10 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from edgedetect_aggregator.formats import counted
 from edgedetect_aggregator.incidents import Listed, News
 from edgedetect_aggregator.monitoring.alarms import SILENT, alarms
 from edgedetect_aggregator.monitoring.view import Moment
+from edgedetect_shared.words import counted
 
 # Of each of incidents, alarms and recoveries. With these a message fits most chat services.
 LINES, LINE_LENGTH = 5, 250

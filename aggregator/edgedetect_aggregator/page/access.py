@@ -7,7 +7,6 @@ import secrets
 import threading
 import time
 from collections import deque
-from ipaddress import ip_address
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -15,6 +14,7 @@ from werkzeug import Request
 from werkzeug.exceptions import Forbidden, TooManyRequests
 
 from edgedetect_aggregator.config import PageConfig
+from edgedetect_shared.protocol.address import is_loopback
 
 log = logging.getLogger(__name__)
 
@@ -35,8 +35,7 @@ class Session(NamedTuple):
 
 def _names_this_host(url: str) -> bool:
     try:
-        host = urlsplit(url).hostname or ""
-        return host == "localhost" or ip_address(host).is_loopback
+        return is_loopback(urlsplit(url).hostname or "")
     except ValueError:
         return False
 

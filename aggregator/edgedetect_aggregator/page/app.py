@@ -18,6 +18,7 @@ from edgedetect_aggregator.monitoring.view import View
 from edgedetect_aggregator.page.access import SESSION_SECONDS, Access, same
 from edgedetect_aggregator.page.screens import Screens
 from edgedetect_aggregator.page_labels import WaitingLabels
+from edgedetect_shared.words import counted
 
 # Even if a node's text were ever taken for markup, it could run nothing and fetch nothing.
 _HEADERS = {
@@ -103,11 +104,12 @@ def _equip_templates(app: Flask, view: View) -> None:
         True,
         True,
     )
-    for each in ("ago", "count", "counted", "duration", "energy", "percent", "size"):
+    for each in ("ago", "count", "duration", "energy", "percent", "size"):
         templates.filters[each] = getattr(formats, each)
     templates.filters |= {
         "clock": lambda moment: f"{datetime.fromtimestamp(moment).astimezone():%Y-%m-%d %H:%M:%S}",
         "since": lambda moment: formats.ago(time.time() - moment),
+        "counted": counted,
         "drop_share": drop_share,
     }
     templates.globals |= {"fleet": view.fleet, "with_choices": with_choices}

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from dateutil.relativedelta import relativedelta
 
-from edgedetect_aggregator.formats import counted
 from edgedetect_aggregator.incidents import Filter, IncidentSearch
+from edgedetect_shared.words import counted
 
 # Still wide enough to tap on a phone.
 MAX_BARS = 48

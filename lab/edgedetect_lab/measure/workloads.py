@@ -93,11 +93,10 @@ def _pipeline(model: Model, capture: Path) -> Work:
 def _round(model: Model, as_holder: bool) -> Work:
     """A round's arithmetic, without the network and the disk."""
     # Here, so that the memory figures of inference do not include them.
-    from gmpy2 import next_prime
 
-    from edgedetect_shared.crypto.numbers import random_bits
     from edgedetect_shared.crypto.packing import Packing
     from edgedetect_shared.crypto.paillier import Encryptor
+    from edgedetect_shared.crypto.primes import quick_prime
     from edgedetect_shared.crypto.threshold import deal_from_primes
     from edgedetect_shared.learning import (
         ClientState,
@@ -108,8 +107,7 @@ def _round(model: Model, as_holder: bool) -> Work:
     )
 
     # The key protects nothing, and safe primes would take a small board minutes to find.
-    half = KEY_BITS // 2
-    p, q = (next_prime(random_bits(half) | (3 << (half - 2))) for _ in range(2))
+    p, q = (quick_prime(KEY_BITS // 2) for _ in range(2))
     key, shares = deal_from_primes(p, q, THRESHOLD, HOLDERS, serial=1)
     packing, encryptor = Packing(model.parameters, AGENTS, KEY_BITS), Encryptor(key.public)
     state, client, settings = GlobalState.start(model), ClientState.start(model), TrainingSettings()

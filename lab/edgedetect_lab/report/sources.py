@@ -2,7 +2,6 @@
 
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
 from pathlib import Path
 
 import msgspec
@@ -13,6 +12,7 @@ from edgedetect_aggregator.fleet.folder import BOOK_FILE
 from edgedetect_aggregator.fleet.orders import Operator
 from edgedetect_aggregator.records import DATABASE_FILE, MIGRATIONS, Records
 from edgedetect_aggregator.status import StoredModel
+from edgedetect_aggregator.summaries import reading
 from edgedetect_lab.data.load import load_dataset
 from edgedetect_lab.runs.curve import Curve
 from edgedetect_lab.runs.live import newest
@@ -82,8 +82,8 @@ def _ask_fleet(operator: Operator, test: Path | None) -> Run:
 
 def _read_database(path: Path, test: Path | None) -> Run:
     try:
-        uri = f"{path.absolute().as_uri()}?mode=ro"
-        with closing(sqlite3.connect(uri, uri=True)) as database:
+        with reading(path) as summaries:
+            database = summaries.database
             if database.execute("PRAGMA user_version").fetchone()[0] > len(MIGRATIONS):
                 raise UserError(f"A later release wrote {path}. Upgrade EdgeDetect.")
             records = Records(database, Retention())

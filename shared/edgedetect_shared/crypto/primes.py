@@ -5,7 +5,7 @@ from functools import cache
 from math import isqrt
 
 import numpy as np
-from gmpy2 import is_prime, mpz, powmod
+from gmpy2 import is_prime, mpz, next_prime, powmod
 
 from edgedetect_shared.crypto.numbers import random_bits
 
@@ -40,3 +40,8 @@ def safe_prime(bits: int, on_candidate: Callable[[], object] = lambda: None) -> 
             # Pocklington: once q is prime, this one Fermat test proves that p is.
             if powmod(2, p - 1, p) == 1 and is_prime(q, MILLER_RABIN_ROUNDS):
                 return p
+
+
+def quick_prime(bits: int) -> mpz:
+    """Not a safe one, so only for keys that protect nothing. Two multiply to twice the bits."""
+    return next_prime(random_bits(bits) | (3 << (bits - 2)))

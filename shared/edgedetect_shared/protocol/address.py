@@ -28,7 +28,7 @@ class Broker(NamedTuple):
         if not re.fullmatch(r"[0-9a-f:.]+|[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*", host):
             raise ValueError(wanted)
         tls = url.scheme == "mqtts"
-        if not tls and not _is_loopback(host):
+        if not tls and not is_loopback(host):
             raise ValueError(f"'{text}' would send in the clear: only a loopback address may")
         return cls(host, port or (TLS_PORT if tls else PLAIN_PORT), tls)
 
@@ -37,7 +37,7 @@ class Broker(NamedTuple):
         return f"{'mqtts' if self.tls else 'mqtt'}://{host}:{self.port}"
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
