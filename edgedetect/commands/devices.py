@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from edgedetect.commands._site import state_options
 from edgedetect_shared.errors import UserError
 
 if TYPE_CHECKING:
@@ -27,15 +28,9 @@ class ListingByDefault(click.Group):
         return super().parse_args(ctx, ["list", *args])
 
 
-def node_options(function: Command) -> Command:
-    config_help = "The agent's config.  [default: the installed one]"
-    function = click.option("--state-dir", type=_PATH, help="The agent's state folder.")(function)
-    return click.option("--config", type=_PATH, help=config_help)(function)
-
-
 def source_options(function: Command) -> Command:
     for option in (
-        node_options,
+        state_options,
         click.option("--json", "as_json", is_flag=True, help="Print a JSON line for each device."),
         click.option("--join", is_flag=True, help="Read the captures as one rotated recording."),
         click.argument("captures", nargs=-1, type=_PATH),
@@ -105,7 +100,7 @@ def show(
 @command.command()
 @click.argument("device")
 @click.argument("new_name", metavar="NAME")
-@node_options
+@state_options
 def name(device: str, new_name: str, config: Path | None, state_dir: Path | None) -> None:
     """Give a device your own name. An empty NAME takes that name away."""
     with _store(config, state_dir) as store:
@@ -119,7 +114,7 @@ def name(device: str, new_name: str, config: Path | None, state_dir: Path | None
 @command.command()
 @click.argument("device")
 @click.argument("other", metavar="DEVICE")
-@node_options
+@state_options
 def merge(device: str, other: str, config: Path | None, state_dir: Path | None) -> None:
     """Make one device of two, such as a laptop's cable and its Wi-Fi."""
     from edgedetect_agent.devices.orders import Merge
@@ -135,7 +130,7 @@ def merge(device: str, other: str, config: Path | None, state_dir: Path | None) 
 
 @command.command()
 @click.argument("device")
-@node_options
+@state_options
 def forget(device: str, config: Path | None, state_dir: Path | None) -> None:
     """Delete a device's names, addresses, destinations and habits."""
     from edgedetect_agent.devices.orders import Forget

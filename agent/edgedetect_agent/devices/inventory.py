@@ -133,11 +133,6 @@ class Inventory:
             return False
         return clock is None or device.roles[role] <= self.watch_time(clock)
 
-    def with_role(self, role: Role) -> list[Device]:
-        """The one that has had the role the longest comes first."""
-        found = (device for device in self if role in device.roles)
-        return sorted(found, key=lambda device: device.roles[role])
-
     def find(self, text: str) -> list[Device]:
         """By MAC, by address, or by name in any letter case. The operator's names come first."""
         text = text.strip().lower()

@@ -18,6 +18,7 @@ from edgedetect_agent.devices.destinations import DESTINATION
 from edgedetect_agent.devices.device import Device
 from edgedetect_agent.devices.inventory import Inventory, InventoryState
 from edgedetect_agent.devices.orders import Forget, Name, Order
+from edgedetect_agent.storage.access import must_open_read_only
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.system import damage
 from edgedetect_shared.system.durable import open_database
@@ -156,16 +157,10 @@ def _by_device(destinations: bytes) -> Iterator[tuple[int, bytes]]:
 @contextmanager
 def open_devices(state_dir: Path) -> Iterator[DeviceStore]:
     """For the operator's commands and the page, which must not create the file."""
-    path = state_dir / FILE_NAME
-    try:
-        read_only = damage.cannot_be_written(path)
-    except PermissionError:
-        raise UserError(f"No permission to open {path}. Run this with sudo.") from None
-    except (FileNotFoundError, NotADirectoryError):
-        raise UserError(
-            f"No agent has listed devices in the state folder {state_dir}. Give the agent's own "
-            "--config or --state-dir, or for the installed service run this with sudo. After an "
-            "upgrade, the agent must be restarted first."
-        ) from None
+    read_only = must_open_read_only(
+        state_dir / FILE_NAME,
+        f"No agent has listed devices in the state folder {state_dir}. If you have just upgraded, "
+        "restart the agent.",
+    )
     with closing(DeviceStore(state_dir, read_only)) as store:
         yield store

@@ -24,6 +24,7 @@ from edgedetect_agent.models.starter import can_score, load_detector_model
 from edgedetect_agent.storage import allowed, samples
 from edgedetect_agent.storage import incidents as store
 from edgedetect_agent.storage import label_log as log
+from edgedetect_agent.storage.access import must_open_read_only
 from edgedetect_agent.storage.allowed import AllowedStore
 from edgedetect_agent.storage.incidents import DISMISSED, IncidentStore, StoredIncident
 from edgedetect_agent.storage.label_log import LabelLog
@@ -275,17 +276,9 @@ class NodeStore:
 
 @contextmanager
 def open_existing(state_dir: Path, model_path: Path | None = None) -> Iterator[NodeStore]:
-    """For the operator's commands, which must not leave an empty site behind a mistyped path."""
+    """For the operator's commands, which must not create a database at a mistyped path."""
     path = state_dir / FILE_NAME
-    try:
-        read_only = damage.cannot_be_written(path)
-    except PermissionError:
-        raise UserError(f"No permission to open {path}. Run this with sudo.") from None
-    except (FileNotFoundError, NotADirectoryError):
-        raise UserError(
-            f"No agent has run with the state folder {state_dir}. Give the agent's own "
-            "--config or --state-dir, or for the installed service run this with sudo."
-        ) from None
+    read_only = must_open_read_only(path, f"No agent has run with the state folder {state_dir}.")
     try:
         with closing(NodeStore(state_dir, model_path, read_only)) as site:
             yield site

@@ -1,6 +1,5 @@
 """Runs the whole pipeline over the captures of a manifest, and judges what it raises."""
 
-import csv
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
@@ -11,6 +10,7 @@ from edgedetect_agent.incidents.incident import Incident
 from edgedetect_agent.pipeline.offline import scan_captures
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.model.classifier import Model
+from edgedetect_shared.text.tables import open_table
 
 BENIGN = "benign"
 _FLOODS = ("DoS", "DDoS")
@@ -70,16 +70,10 @@ class Outcome:
 
 def read_listing(manifest: Path) -> list[ListedCapture]:
     """The captures that have a `kind` or a `label`, with paths from the manifest's folder."""
-    with manifest.open(newline="", encoding="utf-8-sig") as file:
-        reader = csv.DictReader(file, restval="")
-        columns = set(reader.fieldnames or ())
-        if {"file", "attacker", "victim", "source_repo"} - columns or not columns & {
-            "kind",
-            "label",
-        }:
-            raise UserError(
-                f"{manifest} needs the columns file, kind, attacker, victim and source_repo."
-            )
+    required = ("file", "attacker", "victim", "source_repo")
+    with open_table(manifest, dict.fromkeys((*required, "kind", "label"), ()), required) as table:
+        if not table.columns.keys() & {"kind", "label"}:
+            raise UserError(f"{manifest} has no column 'kind' or 'label', so it is not a manifest.")
         return [
             ListedCapture(
                 manifest.parent / row["file"],
@@ -88,7 +82,7 @@ def read_listing(manifest: Path) -> list[ListedCapture]:
                 row["victim"],
                 row["source_repo"],
             )
-            for row in reader
+            for _, row in table.rows()
             if (kind := row.get("kind") or row.get("label"))
         ]
 

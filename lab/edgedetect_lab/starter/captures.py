@@ -1,6 +1,5 @@
 """Real captures, as a manifest lists them."""
 
-import csv
 from dataclasses import dataclass
 from functools import cached_property
 from ipaddress import ip_network
@@ -18,9 +17,11 @@ from edgedetect_lab.starter.samples import TrainingSamples, choose
 from edgedetect_lab.starter.variations import VARIATIONS
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.model.classes import BENIGN, CLASSES, DDOS, DOS
+from edgedetect_shared.text.tables import open_table, plain
 
 DAY = 86_400 * SECOND
-_COLUMNS = ("file", "label", "attacker", "victim", "source_repo")
+_REQUIRED = ("file", "source_repo")
+_CLASS_NUMBERS = {plain(name): number for number, name in enumerate(CLASSES)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,25 +79,22 @@ def read_manifest(path: Path) -> list[Capture]:
 
     From a manifest that gives kinds of attack and no classes, only the benign captures are taken.
     """
-    with path.open(newline="") as file:
-        reader = csv.DictReader(file)
-        names = reader.fieldnames or ()
-        if "kind" in names:
-            benign = (row for row in reader if row["kind"] == "benign")
-            return [
-                Capture(path.parent / r["file"], BENIGN, None, None, r["source_repo"])
-                for r in benign
-            ]
-        if missing := [name for name in _COLUMNS if name not in names]:
-            raise UserError(f"{path} lacks the columns {', '.join(missing)}. Name a manifest.")
-        return [
-            Capture(
-                path.parent / row["file"],
-                CLASSES.index(row["label"]),
-                None if row["attacker"] in ("", "any") else row["attacker"],
-                row["victim"] or None,
-                row["source_repo"],
-            )
-            for row in reader
-            if row["label"]
-        ]
+    optional = dict.fromkeys(("kind", "label", "attacker", "victim"), ())
+    with open_table(path, optional | dict.fromkeys(_REQUIRED, ()), _REQUIRED) as table:
+        if not table.columns.keys() & {"kind", "label"}:
+            raise UserError(f"{path} has no column 'label' or 'kind', so it is not a manifest.")
+        captures = []
+        for line, row in table.rows():
+            file, source = path.parent / row["file"], row["source_repo"]
+            if "kind" in row:
+                if plain(row["kind"]) == "benign":
+                    captures.append(Capture(file, BENIGN, None, None, source))
+            elif row["label"]:
+                if (label := _CLASS_NUMBERS.get(plain(row["label"]))) is None:
+                    raise table.error(line, f"the label must be one of {', '.join(CLASSES)}")
+                attacker, victim = row.get("attacker") or None, row.get("victim") or None
+                attacker = None if attacker and plain(attacker) == "any" else attacker
+                if label != BENIGN and not (attacker or victim):
+                    raise table.error(line, "an attack needs an attacker or a victim")
+                captures.append(Capture(file, label, attacker, victim, source))
+        return captures

@@ -24,10 +24,6 @@ class Observed:
     rows: Array
 
 
-def decoded(traffic: Traffic) -> Records:
-    return DecodedTraffic.of(traffic).packets
-
-
 def observe(source: DecodedTraffic | Traffic) -> Observed:
     recording, reader = (
         DecodedTraffic.of(source) if isinstance(source, Traffic) else source,

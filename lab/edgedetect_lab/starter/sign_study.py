@@ -16,6 +16,7 @@ from edgedetect_agent.features.signs.injection import judge_request
 from edgedetect_agent.incidents.incident import Incident
 from edgedetect_agent.models.starter import rehearsal
 from edgedetect_lab import traffic
+from edgedetect_lab.detection.scoring import read_listing
 from edgedetect_lab.starter import overlay, recipe, sign_rows
 from edgedetect_lab.starter.captures import Capture, read_manifest
 from edgedetect_lab.starter.judge import incidents, judge
@@ -59,13 +60,13 @@ def controllers(model: Model, manifests: Sequence[Path], benign: Sequence[Captur
     devices = [quiet_gadget(), *(each.recording for each in benign if each.week_long)]
     cold, over_devices = [], []
     for path in manifests:
-        for row in csv.DictReader(path.read_text().splitlines()):
-            if row.get("kind") != "c2":
+        for listed in read_listing(path):
+            if listed.kind != "c2":
                 continue
-            attack = DecodedTraffic.read(path.parent / row["file"])
-            cold.append(_names_bot(model, attack, row["attacker"]))
-            if not _is_private(row["victim"]):
-                overlaid = (overlay.after_history(d, attack, row["attacker"]) for d in devices)
+            attack = DecodedTraffic.read(listed.path)
+            cold.append(_names_bot(model, attack, listed.attacker))
+            if not _is_private(listed.victim):
+                overlaid = (overlay.after_history(d, attack, listed.attacker) for d in devices)
                 over_devices.append([_names_bot(model, *each) for each in overlaid])
     rows = [("From a cold start", count_of(cold))] + [
         (f"Reaching outside, over device {number} with three days of history", count_of(found))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import click
 
 from edgedetect.commands._allow_entry import entry_options
-from edgedetect.commands._operator import with_operator
+from edgedetect.commands._fleet.options import with_operator
 
 if TYPE_CHECKING:
     from edgedetect_admin.orders import Operator
