@@ -53,6 +53,14 @@ def footprint() -> None:
 
 
 @command.command()
+def resting() -> None:
+    """Measure the memory of a fleet node at rest. Needs root and Mosquitto."""
+    from edgedetect_lab.bench.resting import bench_resting
+
+    _show(bench_resting())
+
+
+@command.command()
 def scoring() -> None:
     """The model alone: scikit-learn's random forest."""
     from edgedetect_lab.bench.arithmetic import bench_scoring
