@@ -1,8 +1,9 @@
 """Mosquitto's settings, for the fleet's broker and for a site's broker bridged to it."""
 
 from edgedetect_shared.protocol.address import Broker, Topics
-from edgedetect_shared.protocol.bundle import BROKER_FOLDER, CA_FILE, CERTIFICATE_FILE, KEY_FILE
-from edgedetect_shared.protocol.envelope import MAX_MESSAGE_BYTES
+from edgedetect_shared.protocol.bundle import BROKER_FOLDER
+from edgedetect_shared.protocol.constants import MAX_MESSAGE_BYTES
+from edgedetect_shared.protocol.membership import CA_FILE, CERTIFICATE_FILE, KEY_FILE
 
 CONFIG_FILE, ACL_FILE, REVOCATIONS_FILE = "mosquitto.conf", "acl", "crl.pem"
 

@@ -17,7 +17,7 @@ from edgedetect_agent.labels.names import parse_network
 from edgedetect_agent.power.config import PowerConfig
 from edgedetect_agent.threat_lists.config import MAX_LISTS, ThreatListConfig
 from edgedetect_shared.errors import as_user_error
-from edgedetect_shared.protocol.messages import MAX_ALLOW_ENTRIES
+from edgedetect_shared.protocol.constants import MAX_ALLOW_ENTRIES
 from edgedetect_shared.system.config import load_config, resolve_path
 from edgedetect_shared.system.console_config import (
     ConsoleConfig,

@@ -23,8 +23,9 @@ from edgedetect_aggregator.view import Moment, View
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.protocol import messages
 from edgedetect_shared.protocol.bundle import Bundle
+from edgedetect_shared.protocol.constants import MAX_MESSAGE_BYTES
 from edgedetect_shared.protocol.effects import EVERYONE
-from edgedetect_shared.protocol.envelope import MAX_MESSAGE_BYTES, RejectedError, Signed
+from edgedetect_shared.protocol.envelope import RejectedError, Signed
 from edgedetect_shared.protocol.roster import AGGREGATOR, OPERATOR
 from edgedetect_shared.protocol.store import Store
 from edgedetect_shared.protocol.transport import Transport, tls_context

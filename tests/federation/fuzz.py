@@ -34,6 +34,7 @@ with atheris.instrument_imports(
     from edgedetect_shared.learning import ClientState, GlobalState
     from edgedetect_shared.model.classifier import Model
     from edgedetect_shared.protocol import messages
+    from edgedetect_shared.protocol.frame import statement
     from edgedetect_shared.protocol.roster import AGGREGATOR, OPERATOR
     from edgedetect_shared.system.durable import open_database
     from edgedetect_shared.system.versioned import FormatError
@@ -108,7 +109,7 @@ def message_target(scratch):
         if author != OPERATOR and len(data) > 3:
             content = mutate(content, data)
             identity = world.identity(author)
-            signature = identity.signer.sign(identity._statement(author, content))
+            signature = identity.signer.sign(statement(identity.fleet, author, content))
             forged = b"\1" + msgspec.msgpack.encode((author, content, signature))
             match signed := world.parties[receiver].receive(forged):
                 case object(body=messages.Incidents()):

@@ -14,7 +14,8 @@ from edgedetect_shared.crypto.paillier import Encryptor
 from edgedetect_shared.crypto.signing import Signer, new_seed
 from edgedetect_shared.learning import TrainingSettings
 from edgedetect_shared.protocol import messages as m
-from edgedetect_shared.protocol.envelope import MAX_MESSAGE_BYTES, Identity
+from edgedetect_shared.protocol.constants import MAX_MESSAGE_BYTES
+from edgedetect_shared.protocol.envelope import Identity
 from edgedetect_shared.protocol.roster import AGGREGATOR, OPERATOR
 from tests.federation.keys import dealer, toy_model
 from tests.federation.world import World

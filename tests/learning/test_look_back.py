@@ -17,7 +17,8 @@ from edgedetect_agent.storage.look_back import past_incidents
 from edgedetect_aggregator.status import StoredModel
 from edgedetect_lab import traffic
 from edgedetect_lab.demo.processes import Processes, python
-from edgedetect_shared.protocol.messages import WITHDRAW, LabelOrder
+from edgedetect_shared.protocol.constants import WITHDRAW
+from edgedetect_shared.protocol.messages import LabelOrder
 from edgedetect_shared.protocol.roster import OPERATOR
 from tests.learning.live_fleet import LiveFleet, bot
 

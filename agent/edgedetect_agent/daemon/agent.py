@@ -36,7 +36,7 @@ from edgedetect_agent.power.board import Board
 from edgedetect_agent.power.gauge import PowerGauge
 from edgedetect_agent.power.sensors import sensor_if_any
 from edgedetect_agent.threat_lists.keeper import ThreatListKeeper
-from edgedetect_shared.protocol.messages import MAX_TEXT
+from edgedetect_shared.protocol.constants import MAX_TEXT
 from edgedetect_shared.system.child import Child
 from edgedetect_shared.system.locking import lock
 from edgedetect_shared.system.service import Service

@@ -19,8 +19,9 @@ from edgedetect_agent.power.sampler import PowerSampler
 from edgedetect_agent.power.sensors import sensor_if_any
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.protocol.bundle import SHARE_FILE, SHARE_FORMAT, Bundle
-from edgedetect_shared.protocol.envelope import MAX_MESSAGE_BYTES, RejectedError
-from edgedetect_shared.protocol.messages import MAX_FACTS, MAX_TEXT, Facts
+from edgedetect_shared.protocol.constants import MAX_FACTS, MAX_MESSAGE_BYTES, MAX_TEXT
+from edgedetect_shared.protocol.envelope import RejectedError
+from edgedetect_shared.protocol.messages import Facts
 from edgedetect_shared.protocol.roster import AGGREGATOR
 from edgedetect_shared.protocol.transport import Transport
 from edgedetect_shared.system.damage import notices

@@ -10,10 +10,10 @@ from edgedetect_agent.federation.local import CannotSendError, Local
 from edgedetect_agent.federation.meter import Meter
 from edgedetect_shared.learning import ClientState
 from edgedetect_shared.learning.compression import Votes
+from edgedetect_shared.protocol.constants import MAX_MESSAGE_BYTES, MAX_TEXT
 from edgedetect_shared.protocol.effects import Outlet
-from edgedetect_shared.protocol.envelope import MAX_MESSAGE_BYTES
 from edgedetect_shared.protocol.fleet_state import FleetState
-from edgedetect_shared.protocol.messages import MAX_TEXT, VoteProof
+from edgedetect_shared.protocol.messages import VoteProof
 from edgedetect_shared.protocol.roster import AGGREGATOR
 
 # Calls to submit that queued up during training are not reasons to upload again.

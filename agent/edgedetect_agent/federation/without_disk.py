@@ -19,7 +19,8 @@ from edgedetect_agent.federation.node_runner import INBOX_BYTES
 from edgedetect_agent.federation.share_store import FLEET_FILE
 from edgedetect_shared.model.classifier import Model
 from edgedetect_shared.protocol.bundle import Bundle
-from edgedetect_shared.protocol.messages import MAX_FACTS, Facts, FleetAllowEntry
+from edgedetect_shared.protocol.constants import MAX_FACTS
+from edgedetect_shared.protocol.messages import Facts, FleetAllowEntry
 from edgedetect_shared.protocol.roster import AGGREGATOR
 from edgedetect_shared.protocol.transport import Transport
 from edgedetect_shared.system.durable import open_for_reading

@@ -8,7 +8,7 @@ from edgedetect_agent.incidents.scope import dismissal_scope
 from edgedetect_agent.labels.label import Label
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.model.classes import BENIGN, CLASSES
-from edgedetect_shared.protocol.messages import DISMISS_WIDELY
+from edgedetect_shared.protocol.constants import DISMISS_WIDELY
 
 DISMISSALS = "dismiss", DISMISS_WIDELY, CLASSES[BENIGN]
 

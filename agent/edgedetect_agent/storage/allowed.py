@@ -4,13 +4,17 @@ import sqlite3
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import msgspec
 
 from edgedetect_agent.incidents.allow_list import AllowEntry
 from edgedetect_agent.labels.allow_rule import Allowed
 from edgedetect_shared.errors import UserError
-from edgedetect_shared.protocol.messages import MAX_ALLOW_ENTRIES, FleetAllowEntry
+from edgedetect_shared.protocol.constants import MAX_ALLOW_ENTRIES
+
+if TYPE_CHECKING:
+    from edgedetect_shared.protocol.messages import FleetAllowEntry
 
 SCHEMA = """
 CREATE TABLE allowed (
@@ -40,7 +44,7 @@ class AllowedStore:
                 return each
         raise UserError(f"There is no allow entry {number}. `edgedetect allow list` lists them.")
 
-    def replace_fleets(self, entries: Iterable[FleetAllowEntry]) -> None:
+    def replace_fleets(self, entries: Iterable["FleetAllowEntry"]) -> None:
         self._database.execute("DELETE FROM allowed_by_fleet")
         self._database.executemany(
             "REPLACE INTO allowed_by_fleet VALUES (?, ?, 'operator', ?, ?)",

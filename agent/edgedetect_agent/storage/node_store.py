@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from edgedetect_agent.batches.arrays import SECOND, Array, Records
 from edgedetect_agent.detectors.registry import DETECTORS
@@ -32,10 +32,12 @@ from edgedetect_agent.storage.model_check import objection
 from edgedetect_agent.storage.samples import SampleStore
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.model.classifier import Model
-from edgedetect_shared.protocol.messages import WITHDRAW, FleetAllowEntry, LabelOrder
-from edgedetect_shared.protocol.roster import OPERATOR
+from edgedetect_shared.protocol.constants import WITHDRAW
 from edgedetect_shared.system import damage
 from edgedetect_shared.system.durable import open_database
+
+if TYPE_CHECKING:
+    from edgedetect_shared.protocol.messages import FleetAllowEntry, LabelOrder
 
 FILE_NAME = "site.db"
 # How far this node's clock may be ahead of the operator's.
@@ -144,8 +146,11 @@ class NodeStore:
             self._labels_changed()
         return numbers
 
-    def take_label_order(self, order: LabelOrder, author: str) -> None:
+    def take_label_order(self, order: "LabelOrder", author: str) -> None:
         """Refuses one that was meant for another incident, or that a later verdict has replaced."""
+        # Imported here, since the roster brings the cryptography, which capture does not need.
+        from edgedetect_shared.protocol.roster import OPERATOR
+
         if order.verdict == WITHDRAW and author == OPERATOR:
             self.undo(*self.labels.attack_entries(order.since, order.given + CLOCK_SLACK))
             return
@@ -171,7 +176,7 @@ class NodeStore:
             self._raise("allow entries")
             return [self.allowed.remove(number) for number in dict.fromkeys(numbers)]
 
-    def take_allow_order(self, counter: int, entries: Sequence[FleetAllowEntry]) -> None:
+    def take_allow_order(self, counter: int, entries: Sequence["FleetAllowEntry"]) -> None:
         """The fleet's whole list. An older one is ignored, so that nobody can replay it."""
         if counter > (self._get("allow order") or 0):
             with self.writing():

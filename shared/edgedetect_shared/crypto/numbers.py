@@ -7,11 +7,10 @@ from collections.abc import Iterable, Sequence
 
 from gmpy2 import mpz, powmod
 
+from edgedetect_shared.crypto.hashing import CryptoError as CryptoError
+from edgedetect_shared.crypto.hashing import digest as digest
+
 CHALLENGE_BITS = 128
-
-
-class CryptoError(ValueError):
-    """A ciphertext, proof, signature or sum that does not check out."""
 
 
 def random_bits(bits: int) -> mpz:
@@ -36,15 +35,6 @@ def join(numbers: Iterable[mpz], width: int) -> bytes:
 
 def split(content: bytes, width: int) -> list[mpz]:
     return [from_bytes(content[at : at + width]) for at in range(0, len(content), width)]
-
-
-def digest(purpose: str, *parts: bytes) -> bytes:
-    """SHA-256 over length-prefixed parts, so that no two lists of parts hash alike."""
-    state = hashlib.sha256()
-    for part in (f"EdgeDetect {purpose}".encode(), *parts):
-        state.update(len(part).to_bytes(8))
-        state.update(part)
-    return state.digest()
 
 
 def challenges(seed: bytes, count: int) -> list[mpz]:

@@ -5,7 +5,7 @@ import secrets
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from edgedetect_shared.crypto.numbers import CryptoError
+from edgedetect_shared.crypto.hashing import CryptoError
 
 
 def new_seed() -> bytes:

@@ -4,46 +4,33 @@ import hashlib
 import hmac
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
-from typing import Self
 
 from cryptography import x509
 
 from edgedetect_shared.crypto.signing import Signer
 from edgedetect_shared.crypto.threshold import Share
 from edgedetect_shared.errors import UserError
-from edgedetect_shared.protocol.address import Broker, Topics
-from edgedetect_shared.protocol.envelope import MAX_MESSAGE_BYTES, Identity, RejectedError
-from edgedetect_shared.protocol.membership import IDENTITY_FILE, Membership, read_membership
+from edgedetect_shared.protocol.constants import MAX_MESSAGE_BYTES
+from edgedetect_shared.protocol.envelope import Identity, RejectedError
+from edgedetect_shared.protocol.membership import CA_FILE as CA_FILE
+from edgedetect_shared.protocol.membership import CERTIFICATE_FILE as CERTIFICATE_FILE
+from edgedetect_shared.protocol.membership import IDENTITY_FILE, Credentials
+from edgedetect_shared.protocol.membership import KEY_FILE as KEY_FILE
 from edgedetect_shared.protocol.messages import CheckpointMessage
 from edgedetect_shared.protocol.roster import Roster
 from edgedetect_shared.system.versioned import Format
 
 ROSTER_FILE, MODEL_FILE, SHARE_FILE = "roster", "model", "share"
-CA_FILE, CERTIFICATE_FILE, KEY_FILE = "ca.pem", "cert.pem", "key.pem"
 BROKER_FOLDER = "/etc/mosquitto/edgedetect"
 SHARE_FORMAT = Format("key share", 1, Share, 4096)
 
 
 @dataclass(frozen=True)
-class Bundle:
-    folder: Path
-    membership: Membership
-    identity: Identity
-    broker: Broker
-
-    @classmethod
-    def load(cls, folder: Path, broker: str | None = None) -> Self:
-        membership = read_membership(folder)
-        identity = Identity(membership.name, Signer(membership.seed), membership.operator)
-        try:
-            return cls(folder, membership, identity, Broker.parse(broker or membership.broker))
-        except ValueError as error:
-            raise UserError(f"{error}.") from error
-
-    @property
-    def topics(self) -> Topics:
-        return Topics(self.membership.fleet)
+class Bundle(Credentials):
+    @cached_property
+    def identity(self) -> Identity:
+        membership = self.membership
+        return Identity(membership.name, Signer(membership.seed), membership.operator)
 
     @property
     def owner(self) -> bytes:

@@ -14,7 +14,8 @@ from typing import Literal
 import msgspec
 from cryptography import x509
 
-from edgedetect_shared.protocol.bundle import CERTIFICATE_FILE, Bundle
+from edgedetect_shared.protocol.bundle import Bundle
+from edgedetect_shared.protocol.membership import CERTIFICATE_FILE
 from edgedetect_shared.protocol.transport import tls_context
 from edgedetect_shared.system import damage
 from edgedetect_shared.system.repair import DatabaseLayout, find_damage

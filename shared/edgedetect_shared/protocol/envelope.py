@@ -1,4 +1,4 @@
-"""The signed frame around every message: a version byte, then [author, body, signature]."""
+"""Signs messages, and checks who signed one and whether its author may send that kind."""
 
 from dataclasses import dataclass
 
@@ -6,12 +6,10 @@ import msgspec
 
 from edgedetect_shared.crypto.numbers import CryptoError, digest
 from edgedetect_shared.crypto.signing import Signer, verify
+from edgedetect_shared.protocol.constants import MAX_MESSAGE_BYTES as MAX_MESSAGE_BYTES
+from edgedetect_shared.protocol.frame import PROTOCOL_VERSION, signed_frame, statement
 from edgedetect_shared.protocol.messages import Body, FromAggregator, FromNode, FromOperator
 from edgedetect_shared.protocol.roster import AGGREGATOR, OPERATOR, Name, Roster
-
-PROTOCOL_VERSION = 1
-# The largest message is a checkpoint, at about 24 bytes a parameter: room for 150,000 of them.
-MAX_MESSAGE_BYTES = 4 << 20
 
 _FRAME = msgspec.msgpack.Decoder(tuple[Name, bytes, bytes])
 _BODIES: dict[str, msgspec.msgpack.Decoder[Body]] = {
@@ -48,9 +46,7 @@ class Identity:
     fleet: bytes
 
     def seal(self, body: Body) -> bytes:
-        content = msgspec.msgpack.encode(body)
-        signature = self.signer.sign(self._statement(self.name, content))
-        return bytes([PROTOCOL_VERSION]) + msgspec.msgpack.encode((self.name, content, signature))
+        return signed_frame(self.fleet, self.name, self.signer, body)
 
     def open(self, payload: bytes, roster: Roster | None) -> Signed:
         """Without a roster, only the operator is known."""
@@ -60,7 +56,7 @@ class Identity:
             raise RejectedError("another protocol version")
         try:
             author, content, signature = _FRAME.decode(payload[1:])
-            verify(self._key_of(author, roster), signature, self._statement(author, content))
+            verify(self._key_of(author, roster), signature, statement(self.fleet, author, content))
             return Signed(author, _BODIES.get(author, _NODE_BODIES).decode(content), payload)
         except _UNREADABLE as error:
             raise RejectedError("malformed") from error
@@ -75,6 +71,3 @@ class Identity:
         if roster and author in roster.nodes:
             return roster.nodes[author]
         raise RejectedError("not on the roster")
-
-    def _statement(self, author: str, content: bytes) -> bytes:
-        return digest(f"message {PROTOCOL_VERSION}", self.fleet, author.encode(), content)

@@ -1,14 +1,17 @@
-"""A bundle's identity file. Light to import, since the capture process reads it too."""
+"""What it takes to reach the broker. It is light to import, since a resting node reads it too."""
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import msgspec
 
 from edgedetect_shared.errors import UserError
+from edgedetect_shared.protocol.address import Broker, Topics
 
 IDENTITY_FILE = "identity.json"
+CA_FILE, CERTIFICATE_FILE, KEY_FILE = "ca.pem", "cert.pem", "key.pem"
 
 _Key = Annotated[bytes, msgspec.Meta(min_length=32, max_length=32)]
 
@@ -25,6 +28,27 @@ class Membership(msgspec.Struct, frozen=True, kw_only=True):
 
     def __repr__(self) -> str:
         return f"Membership(fleet={self.fleet!r}, name={self.name!r})"
+
+
+@dataclass(frozen=True)
+class Credentials:
+    """The part of a bundle that says who this party is, and where its broker is."""
+
+    folder: Path
+    membership: Membership
+    broker: Broker
+
+    @classmethod
+    def load(cls, folder: Path, broker: str | None = None) -> Self:
+        membership = read_membership(folder)
+        try:
+            return cls(folder, membership, Broker.parse(broker or membership.broker))
+        except ValueError as error:
+            raise UserError(f"{error}.") from error
+
+    @property
+    def topics(self) -> Topics:
+        return Topics(self.membership.fleet)
 
 
 def secret_file(folder: Path, name: str) -> Path:

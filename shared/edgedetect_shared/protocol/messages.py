@@ -10,19 +10,19 @@ from edgedetect_shared.crypto.bit_proof import BitProof
 from edgedetect_shared.crypto.numbers import digest
 from edgedetect_shared.crypto.paillier import Sealed
 from edgedetect_shared.crypto.threshold import MAX_HOLDERS
+from edgedetect_shared.protocol.constants import DISMISS_WIDELY as DISMISS_WIDELY
+from edgedetect_shared.protocol.constants import MAX_ALLOW_ENTRIES as MAX_ALLOW_ENTRIES
+from edgedetect_shared.protocol.constants import MAX_FACTS as MAX_FACTS
+from edgedetect_shared.protocol.constants import MAX_TEXT as MAX_TEXT
+from edgedetect_shared.protocol.constants import WITHDRAW as WITHDRAW
 from edgedetect_shared.protocol.roster import MAX_NODES, Count, Digest, Name, Roster
 
-MAX_TEXT = 300
-MAX_FACTS = 64
 MAX_INCIDENTS = 100
 MAX_INCIDENT_BYTES = 8192
 MAX_LABELS = 200
 MAX_COST_REPORTS = 100
-MAX_ALLOW_ENTRIES = 1000
 MAX_THREATS = 10_000
-DISMISS_WIDELY = "dismiss widely"
 MAX_WAKE_ROUNDS = 100_000
-WITHDRAW = "withdraw"
 
 Text = Annotated[str, Meta(max_length=MAX_TEXT)]
 Key = Annotated[str, Meta(max_length=64)]

@@ -21,9 +21,14 @@ from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
 
 from edgedetect_shared.errors import UserError
-from edgedetect_shared.protocol.bundle import CA_FILE, CERTIFICATE_FILE, KEY_FILE, Bundle
-from edgedetect_shared.protocol.envelope import MAX_MESSAGE_BYTES
-from edgedetect_shared.protocol.membership import secret_file
+from edgedetect_shared.protocol.constants import MAX_MESSAGE_BYTES
+from edgedetect_shared.protocol.membership import (
+    CA_FILE,
+    CERTIFICATE_FILE,
+    KEY_FILE,
+    Credentials,
+    secret_file,
+)
 from edgedetect_shared.protocol.wire import TimedClient, WireCounter
 
 log = logging.getLogger(__name__)
@@ -35,7 +40,7 @@ MESSAGE_OVERHEAD = 200
 CLOSED_EARLY = "it closed the connection; this certificate may be revoked or out of date"
 
 
-def tls_context(bundle: Bundle) -> ssl.SSLContext:
+def tls_context(bundle: Credentials) -> ssl.SSLContext:
     folder = bundle.folder
     try:
         context = ssl.create_default_context(cafile=folder / CA_FILE)
@@ -58,7 +63,7 @@ class Transport:
 
     def __init__(
         self,
-        bundle: Bundle,
+        bundle: Credentials,
         subscriptions: Sequence[str],
         max_queued_bytes: int,
         quiet: bool = False,
@@ -77,7 +82,7 @@ class Transport:
         self._inbox: queue.SimpleQueue[tuple[bytes, float] | None] = queue.SimpleQueue()
         self._subscribed = threading.Event()
         self._fresh = False
-        self._client = client = TimedClient(CallbackAPIVersion.VERSION2, bundle.identity.name)
+        self._client = client = TimedClient(CallbackAPIVersion.VERSION2, bundle.membership.name)
         if self.broker.tls:
             client.tls_set_context(tls_context(bundle))
         # Jitter keeps a fleet from reconnecting in step.
