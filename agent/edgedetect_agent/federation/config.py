@@ -21,6 +21,7 @@ class FleetConfig(msgspec.Struct, frozen=True, kw_only=True):
     page_labels: bool = False
     shard: Path | None = None
     heartbeat_seconds: Annotated[float, msgspec.Meta(ge=0.1, le=60)] = 30
+    standby_after_seconds: Annotated[float, msgspec.Meta(ge=1)] | None = 120
     daily_bytes: Annotated[int, msgspec.Meta(ge=1)] | None = None
     min_battery_percent: Annotated[int, msgspec.Meta(ge=0, le=100)] = 20
 

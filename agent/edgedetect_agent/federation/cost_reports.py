@@ -27,6 +27,10 @@ class CostReports:
         self.dropped = 0
         self.hurry()
 
+    @property
+    def all_delivered(self) -> bool:
+        return not self._waiting
+
     def hurry(self) -> None:
         self._due, self._backoff = self._clock(), Backoff(*RESEND_SECONDS)
 

@@ -54,6 +54,7 @@ class NodeProtocol:
         self._last_page_label = int.from_bytes(saved.get("last page label", b""))
         self._allow_order = self._threat_order = 0
         self._session, self._sequence = secrets.token_hex(8), 0
+        self.last_heartbeat: messages.Heartbeat | None = None
         self._checkpoint_due = clock()
         # A round that began before this process, or without it, was not measured.
         self._saw_round_open = False
@@ -91,6 +92,7 @@ class NodeProtocol:
             status=status,
             costs=costs,
         )
+        self.last_heartbeat = beat
         self.outlet.send(AGGREGATOR, beat)
         self.costs.resend_if_due()
 

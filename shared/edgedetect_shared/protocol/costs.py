@@ -18,6 +18,7 @@ NAMES = (
     *(f"{phase}_start" for phase in PHASES[:-1]),
     *("joules", "power_step_seconds", "power_estimated", "temperature_celsius", "throttled"),
     *("inference_median_seconds", "inference_p99_seconds"),
+    *("wake_seconds", "wake_cpu_seconds"),
 )
 _NAMED = {str(place): name for place, name in enumerate(NAMES)}
 _NUMBERED = {name: place for place, name in _NAMED.items()}

@@ -15,6 +15,9 @@ from edgedetect_shared.protocol.constants import MAX_ALLOW_ENTRIES as MAX_ALLOW_
 from edgedetect_shared.protocol.constants import MAX_FACTS as MAX_FACTS
 from edgedetect_shared.protocol.constants import MAX_TEXT as MAX_TEXT
 from edgedetect_shared.protocol.constants import WITHDRAW as WITHDRAW
+from edgedetect_shared.protocol.constants import Facts as Facts
+from edgedetect_shared.protocol.constants import Key as Key
+from edgedetect_shared.protocol.constants import Text as Text
 from edgedetect_shared.protocol.roster import MAX_NODES, Count, Digest, Name, Roster
 
 MAX_INCIDENTS = 100
@@ -24,9 +27,6 @@ MAX_COST_REPORTS = 100
 MAX_THREATS = 10_000
 MAX_WAKE_ROUNDS = 100_000
 
-Text = Annotated[str, Meta(max_length=MAX_TEXT)]
-Key = Annotated[str, Meta(max_length=64)]
-Facts = Annotated[dict[Key, bool | Count | float | Text | None], Meta(max_length=MAX_FACTS)]
 Numbers = Annotated[dict[Key, Annotated[float, Meta(ge=0, le=1e18)]], Meta(max_length=MAX_FACTS)]
 Token = Annotated[str, Meta(pattern=r"\A[0-9a-f]{16}\Z")]
 # (lineage, the roster that it was certified under, step): of two checkpoints, the higher wins.

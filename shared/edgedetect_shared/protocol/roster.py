@@ -8,6 +8,7 @@ import msgspec
 from edgedetect_shared.crypto.numbers import digest
 from edgedetect_shared.crypto.threshold import MAX_HOLDERS, ThresholdKey
 from edgedetect_shared.learning import TrainingSettings
+from edgedetect_shared.protocol.constants import Count as Count
 
 OPERATOR, AGGREGATOR, BROKER = "operator", "aggregator", "broker"
 # Five times the largest fleet measured. A roster of this size takes under 500 KB.
@@ -22,7 +23,6 @@ NAME_PATTERN = r"\A[A-Za-z0-9][A-Za-z0-9._-]{0,63}\Z"
 CipherName = Literal["none", "paillier-per-coordinate", "ckks"]
 Name = Annotated[str, msgspec.Meta(pattern=NAME_PATTERN)]
 Digest = Annotated[bytes, msgspec.Meta(min_length=32, max_length=32)]
-Count = Annotated[int, msgspec.Meta(ge=0, lt=2**53)]
 
 
 class Committee(msgspec.Struct, frozen=True):

@@ -58,7 +58,7 @@ class Transport:
     """`counters` holds payload and MQTT bytes each way, connections made and messages dropped.
 
     `download_seconds` adds up each message's time from its first bytes to its last, and `arrived`
-    is when the one that `receive` last gave came in.
+    and `topic` say when and where the one that `receive` last gave came in.
     """
 
     def __init__(
@@ -73,13 +73,13 @@ class Transport:
         self.wire = WireCounter()
         self.download_seconds = self.arrived = 0.0
         self.problem = "no answer"
-        self.peer = ""
+        self.peer = self.topic = ""
         self._quiet = quiet
         self._attempted = threading.Event()
         self._subscriptions = list(subscriptions)
         self._room = max_queued_bytes
         self._lock = threading.Lock()
-        self._inbox: queue.SimpleQueue[tuple[bytes, float] | None] = queue.SimpleQueue()
+        self._inbox: queue.SimpleQueue[tuple[bytes, float, str] | None] = queue.SimpleQueue()
         self._subscribed = threading.Event()
         self._fresh = False
         self._client = client = TimedClient(CallbackAPIVersion.VERSION2, bundle.membership.name)
@@ -147,7 +147,7 @@ class Transport:
             return None
         if message is None:
             return None
-        payload, self.arrived = message
+        payload, self.arrived, self.topic = message
         with self._lock:
             self._room += len(payload) + MESSAGE_OVERHEAD
         return payload
@@ -224,4 +224,4 @@ class Transport:
                 self.counters["dropped_messages"] += 1
                 return
             self._room -= len(payload) + MESSAGE_OVERHEAD
-        self._inbox.put((payload, now))
+        self._inbox.put((payload, now, message.topic))
