@@ -10,6 +10,8 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 settings.load_profile("seeded")
 
+pytest_plugins = ["tests.side_by_side"]
+
 DATA = Path(os.environ.get("EDGEDETECT_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 

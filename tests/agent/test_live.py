@@ -180,10 +180,9 @@ def test_no_permission_and_a_wrong_interface_each_get_one_message(cli, tmp_path)
 
 @pytest.mark.extended
 @pytest.mark.parametrize(("attack", "category"), [("scan", "PortScan"), ("flood", "DoS")])
-def test_measure_the_delay_from_first_packet_to_alert(wire, start_agent, attack, category, capsys):
+def test_measure_the_delay_from_first_packet_to_alert(wire, start_agent, attack, category):
     agent = start_agent(wire=wire)
     first_packet = wire.send(attack, 5000)
     alert = agent.alert()
     assert alert["alert"]["category"] == category
-    with capsys.disabled():
-        print(f"\n{attack}: reported {alert['heard'] - first_packet:.2f} s after its first packet")
+    print(f"{attack}: reported {alert['heard'] - first_packet:.2f} s after its first packet")

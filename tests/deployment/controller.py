@@ -11,7 +11,7 @@ from pathlib import Path
 import yaml
 
 from tests.agent.harness import wait_for
-from tests.deployment.machines import CACHE, PATIENCE, Machine, Network, run
+from tests.deployment.machines import CACHE, PATIENCE, Machine, Network, locked, run
 
 ROOT = Path(__file__).parents[2]
 TOOLS = Path(sys.executable).parent
@@ -58,8 +58,9 @@ class Controller:
 
     def stage(self, *systems):
         """The one step with a route to the package mirrors. Downloads are kept between runs."""
-        self.play("stage", inside=False, stage_for=",".join(systems), staging_dir=str(STAGED))
-        shutil.copytree(STAGED, self.folder / "staged", dirs_exist_ok=True)
+        with locked(STAGED):
+            self.play("stage", inside=False, stage_for=",".join(systems), staging_dir=str(STAGED))
+            shutil.copytree(STAGED, self.folder / "staged", dirs_exist_ok=True)
 
     def play(self, playbook, *options, fails=False, inside=True, **variables):
         """Returns how many tasks changed each host. `output` holds all that was printed."""

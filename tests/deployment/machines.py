@@ -1,11 +1,12 @@
 """Debian hosts that boot systemd in nspawn, on a bridge between namespaces with no route out."""
 
+import fcntl
 import os
 import secrets
 import shutil
 import signal
 import subprocess
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -37,10 +38,20 @@ def require(*programs):
         unavailable(f"needs root and {', '.join(programs)}")
 
 
+@contextmanager
+def locked(folder):
+    """Tests that run side by side take turns to write a folder of the cache, and to copy it."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 def debian(system, *options):
     """A root such as bookworm-amd64, made once and kept."""
-    root = CACHE / system
-    if not root.exists():
+    with locked(root := CACHE / system):
+        if root.exists():
+            return root
         release, architecture = system.split("-")
         draft = root.with_suffix(".draft")
         shutil.rmtree(draft, ignore_errors=True)

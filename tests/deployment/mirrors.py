@@ -4,7 +4,7 @@ import importlib.util
 import sys
 
 from tests.deployment.controller import ROOT, STAGED, TOOLS
-from tests.deployment.machines import CACHE, run
+from tests.deployment.machines import CACHE, locked, run
 
 MIRRORS = "http://deb.debian.org/debian", "http://deb.debian.org/debian-security"
 
@@ -15,6 +15,7 @@ def load(path):
     return module
 
 
+@locked(STAGED)
 def give_mirrors(machine, *packages):
     """For a Bookworm host. It can then install what the installer needs, and these packages."""
     stage, wheels = load(ROOT / "ansible/stage.py"), CACHE / "installer-wheels"

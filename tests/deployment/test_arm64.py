@@ -11,7 +11,7 @@ import pytest
 
 from edgedetect_lab import traffic
 from tests.deployment.controller import ROOT, STAGED
-from tests.deployment.machines import debian, require, run
+from tests.deployment.machines import debian, locked, require, run
 from tests.federation.live import LiveFleet
 
 pytestmark = pytest.mark.extended
@@ -47,11 +47,12 @@ def arm(tmp_path_factory):
     unpack = 'dpkg-deb --fsys-tarfile "$0" | tar -x --keep-directory-symlink'
     for package in root.glob("var/cache/apt/archives/*.deb"):
         run("sh", "-ec", unpack, package, cwd=root)
-    staged = run(sys.executable, ROOT / "ansible/stage.py", STAGED, "--platforms", "3.11-arm64")
-    release = json.loads(staged)["releases"]["3.11-arm64"]
-    with tarfile.open(release["wheels"]) as archive:
-        archive.extractall(folder, filter="data")
-    shutil.copy(release["wheel"], folder)
+    with locked(STAGED):
+        staged = run(sys.executable, ROOT / "ansible/stage.py", STAGED, "--platforms", "3.11-arm64")
+        release = json.loads(staged)["releases"]["3.11-arm64"]
+        with tarfile.open(release["wheels"]) as archive:
+            archive.extractall(folder, filter="data")
+        shutil.copy(release["wheel"], folder)
     inside = Arm(root).inside(folder)
     run(*inside, "python3", "-m", "venv", "--without-pip", "/venv")
     pip = "/venv/bin/python", next(folder.glob("pip-*.whl")) / "pip"

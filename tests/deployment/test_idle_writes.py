@@ -23,6 +23,7 @@ while time.monotonic() < deadline:
 
 
 @pytest.mark.extended
+@pytest.mark.timeout(SECONDS + 3600)
 def test_an_idle_agent_writes_under_20_mb_a_day(tmp_path):
     require("mkfs.ext4", "losetup")
     image, card = tmp_path / "card.img", tmp_path / "pi"

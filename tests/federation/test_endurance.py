@@ -24,7 +24,7 @@ pytestmark = [pytest.mark.extended, pytest.mark.timeout(7200)]
 
 NAMES = list("abcde")
 KILLS = int(os.environ.get("EDGEDETECT_KILLS", "1000"))
-KILL_MINUTES = float(os.environ.get("EDGEDETECT_KILL_MINUTES", "90"))
+KILLS_A_ROUND = 20
 FOR_EVER = messages.MAX_WAKE_ROUNDS
 
 
@@ -96,6 +96,32 @@ def busy(fleet):
     return fleet
 
 
+class Victims:
+    """Chooses whom to kill, and when. Only the daemons' own messages show that they work."""
+
+    def __init__(self, fleet, heard, chance):
+        self._fleet, self._heard, self._chance = fleet, heard, chance
+        self._counted, self._working, self.while_working = 0, set(), 0
+
+    def next(self):
+        """Nine in ten have spoken since they were last killed. The rest may still be starting."""
+        name = self._chance.choice([*NAMES, AGGREGATOR, AGGREGATOR, BROKER])
+        time.sleep(self._chance.uniform(0, 0.3))
+        if self._chance.random() < 0.9:
+            self._fleet.wait(lambda: name in self._listen())
+        self.while_working += name in self._listen()
+        return name
+
+    def note_killed(self, name):
+        self._listen().discard(name)
+
+    def _listen(self):
+        news = self._heard()[self._counted :]
+        self._counted += len(news)
+        self._working |= {party for signed in news for party in (signed.author, BROKER)}
+        return self._working
+
+
 def test_a_thousand_kills_lose_nothing(live):
     """Short keys make rounds quick, so that more kills fall within one."""
     fleet, chance = busy(live(*NAMES, bits=256)), random.Random(4)
@@ -104,10 +130,12 @@ def test_a_thousand_kills_lose_nothing(live):
         fleet.wait_until_level()
         with fleet.remote() as remote:
             remote.train(FOR_EVER)
-        deadline = time.monotonic() + KILL_MINUTES * 60
-        while killed.total() < KILLS and time.monotonic() < deadline:
-            time.sleep(chance.uniform(0, 3))
-            name = chance.choice([*NAMES, AGGREGATOR, AGGREGATOR, BROKER])
+        victims, reached = Victims(fleet, heard, chance), 0
+        while killed.total() < KILLS:
+            if killed.total() % KILLS_A_ROUND == KILLS_A_ROUND - 1:
+                fleet.wait(lambda reached=reached: step_of(fleet) > reached)
+                reached = step_of(fleet)
+            name = victims.next()
             models |= set(fleet.query("SELECT digest FROM models"))
             if name in NAMES and (found := incidents_at(fleet, name)):
                 incidents |= found
@@ -122,15 +150,16 @@ def test_a_thousand_kills_lose_nothing(live):
                 fleet.kill(name)
                 fleet.start(name)
                 killed["agent" if name in NAMES else name] += 1
-            heard()
+            victims.note_killed(name)
         during = step_of(fleet)
-        print(f"{killed.total()} kills")
+        print(f"{killed.total()} kills, {victims.while_working} of a party that was heard working")
         steps, count = check_recovery(fleet, incidents)
         check_protocol(heard())
     for (name, number), verdict in labels.items():
         assert stored(fleet, name, lambda site, n=number: site.incidents.get(n).verdict) == verdict
     assert not list(fleet.path.glob("*/damaged"))
-    assert during > 10 and models <= set(fleet.query("SELECT digest FROM models"))
+    assert victims.while_working > 0.85 * KILLS
+    assert during >= KILLS // KILLS_A_ROUND and models <= set(fleet.query("SELECT digest FROM models"))
     print(killed, f"{during} of {steps} rounds meanwhile; {count} incidents, {len(labels)} labels")
 
 

@@ -20,4 +20,6 @@ def test_fuzzing_finds_nothing(tmp_path, target):
     command = [sys.executable, "-m", MODULES[target], target, corpus, *limits]
     result = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout[-3000:] + result.stderr[-2000:]
-    assert int(re.search(r"Done (\d+) runs", result.stderr)[1]) > 100
+    runs = int(re.search(r"Done (\d+) runs", result.stderr)[1])
+    print(f"{runs:,} inputs in {SECONDS} s")
+    assert runs > 100

@@ -183,7 +183,8 @@ def names_by_tshark(path):
 
 
 @pytest.mark.extended
-def test_names_equal_those_that_tshark_reads(data, capsys):
+@pytest.mark.timeout(3600)
+def test_names_equal_those_that_tshark_reads(data):
     if not shutil.which("tshark"):
         unavailable("needs tshark")
     ours, theirs = set(), set()
@@ -200,8 +201,7 @@ def test_names_equal_those_that_tshark_reads(data, capsys):
                 ours.add((path, "host", event.src_port, event.host_name))
     for kind, share in (("server", 0.98), ("host", 0.95)):
         wanted = {each for each in theirs if each[1] == kind}
-        with capsys.disabled():
-            print(f"\n{kind} names: {len(wanted & ours)} of {len(wanted)}")
+        print(f"{kind} names: {len(wanted & ours)} of {len(wanted)}")
         assert len(wanted & ours) >= share * len(wanted) > 0
     # tshark gives up on a hello that was cut short. A name of ours must still stand in the file.
     for path, _, _, name in ours - theirs:
