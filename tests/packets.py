@@ -11,6 +11,7 @@ from scapy.utils import wrpcap
 from edgedetect_agent.capture.decoder import BATCH_PACKETS, Decoder
 from edgedetect_agent.flows.export import FlowWriter
 from edgedetect_agent.flows.table import FlowTable
+from edgedetect_lab.starter.recording import DecodedTraffic
 
 CLIENT, SERVER = "10.0.0.1", "10.0.0.2"
 START = 1_700_000_000
@@ -78,3 +79,7 @@ def read_flows(text):
 def sizes(flows):
     names = "fwd_packets", "bwd_packets", "fwd_bytes", "bwd_bytes"
     return [tuple(flow[name] for name in names) for flow in flows]
+
+
+def decoded(traffic):
+    return DecodedTraffic.of(traffic).packets

@@ -10,12 +10,13 @@ from edgedetect_lab import traffic
 from edgedetect_lab.starter import demo, header_recipe
 from edgedetect_lab.starter.captures import read_manifest
 from edgedetect_lab.starter.judge import incidents, judge
-from edgedetect_lab.starter.observe import decoded, observe
+from edgedetect_lab.starter.observe import observe
 from edgedetect_lab.starter.plays import labelled
 from edgedetect_lab.starter.study import HARD_CLASSES, LeaveOutStudy, on_generated
 from edgedetect_lab.starter.variations import VARIATIONS
 from edgedetect_shared.model.classes import BENIGN, CLASSES
 from edgedetect_shared.model.training import train
+from tests.packets import decoded
 
 
 @pytest.fixture(scope="module")

@@ -159,7 +159,9 @@ def test_a_thousand_kills_lose_nothing(live):
         assert stored(fleet, name, lambda site, n=number: site.incidents.get(n).verdict) == verdict
     assert not list(fleet.path.glob("*/damaged"))
     assert victims.while_working > 0.85 * KILLS
-    assert during >= KILLS // KILLS_A_ROUND and models <= set(fleet.query("SELECT digest FROM models"))
+    assert during >= KILLS // KILLS_A_ROUND and models <= set(
+        fleet.query("SELECT digest FROM models")
+    )
     print(killed, f"{during} of {steps} rounds meanwhile; {count} incidents, {len(labels)} labels")
 
 

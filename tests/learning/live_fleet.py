@@ -16,7 +16,6 @@ from edgedetect_agent.pipeline.pipeline import Pipeline
 from edgedetect_agent.storage.node_store import NodeStore
 from edgedetect_lab import traffic
 from edgedetect_lab.starter.demo import WITHHELD_CLASS, withheld_attack
-from edgedetect_lab.starter.observe import decoded
 from edgedetect_lab.traffic.catalogue import new_scene
 from edgedetect_lab.traffic.exchanges import ends, probe
 from edgedetect_shared.learning import (
@@ -27,6 +26,7 @@ from edgedetect_shared.learning import (
     local_step,
 )
 from edgedetect_shared.model.classes import PORT_SCAN
+from tests.packets import decoded
 
 # Far from the seeds that the starter model was trained on.
 FIRST_SEED = 7_000_000

@@ -9,7 +9,6 @@ from edgedetect_agent.labels.label import Label
 from edgedetect_agent.storage.contradictions import contradictions
 from edgedetect_agent.storage.look_back import past_incidents
 from edgedetect_lab import traffic
-from edgedetect_lab.starter.observe import decoded
 from edgedetect_shared.learning import should_rest
 from edgedetect_shared.model.classes import BOT
 from tests.learning.live_fleet import (
@@ -22,6 +21,7 @@ from tests.learning.live_fleet import (
     incidents,
     inventory_scan,
 )
+from tests.packets import decoded
 
 KNOWN_ATTACKS = ("syn-scan", "udp-scan", "ssh-guessing", "spoofed-syn-flood", "web-probing")
 FLEETS = [pytest.param((3, 0), marks=pytest.mark.slow, id="3 sites")] + [

@@ -13,11 +13,11 @@ from edgedetect_agent.models.starter import check_rows, load_detector_model
 from edgedetect_agent.pipeline.pipeline import Pipeline
 from edgedetect_aggregator.health import faults
 from edgedetect_lab import traffic
-from edgedetect_lab.starter.observe import decoded
 from edgedetect_shared.model.classes import BENIGN, BOT
 from edgedetect_shared.model.classifier import probabilities_of_each
 from edgedetect_shared.model.encoder import Encoder
 from tests.incidents.verdicts import flagged, in_order
+from tests.packets import decoded
 
 STARTER = load_detector_model()
 
