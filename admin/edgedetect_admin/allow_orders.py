@@ -17,9 +17,13 @@ from edgedetect_shared.protocol.messages import MAX_ALLOW_ENTRIES, FleetAllowEnt
 def add(folder: Folder, entry: AllowEntry, note: str, nodes: Sequence[str]) -> FleetAllowEntry:
     book = folder.book
     if unknown := [name for name in nodes if name not in folder.roster.agents]:
-        raise UserError(f"The fleet has no agent '{unknown[0]}'. See `fleet status`.")
+        raise UserError(
+            f"The fleet has no agent called '{unknown[0]}'. `fleet status` lists its agents."
+        )
     if len(book.allowed) >= MAX_ALLOW_ENTRIES:
-        raise UserError(f"A fleet has at most {MAX_ALLOW_ENTRIES:,} allow entries. Remove some.")
+        raise UserError(
+            f"A fleet can have at most {MAX_ALLOW_ENTRIES:,} allow entries. Remove some first."
+        )
     book.last_allow_entry += 1
     content, now = msgspec.json.encode(entry).decode(), time.time_ns() // 1000
     nodes = tuple(dict.fromkeys(nodes))

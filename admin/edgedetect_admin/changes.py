@@ -44,7 +44,7 @@ Dealer = Callable[[int, int, int, int], tuple[ThresholdKey, list[Share]]]
 def deal_with_progress(
     bits: int, threshold: int, holders: int, serial: int
 ) -> tuple[ThresholdKey, list[Share]]:
-    with progress_bar("Searching for safe primes") as update:
+    with progress_bar("Generating the encryption key") as update:
         return deal(bits, threshold, holders, serial, lambda: update(advance=1))
 
 
@@ -62,9 +62,14 @@ def create(
 ) -> Folder:
     """The folder appears whole or not at all."""
     if weighted and not baseline:
-        raise UserError("Only an experiment can weight updates: add --baseline none or ckks.")
+        raise UserError(
+            "--weighted works only in an experiment. Add --baseline none or --baseline ckks."
+        )
     if baseline and (servers or book.holders):
-        raise UserError("With --baseline the aggregator decrypts, so name no holder or server.")
+        raise UserError(
+            "With --baseline, the aggregator decrypts the sum itself. Leave out --holder and "
+            "--server."
+        )
     if (path / BOOK_FILE).exists():
         raise UserError(f"{path} already holds a fleet. Add nodes with `edgedetect fleet enroll`.")
     if path.exists() and any(path.iterdir()):
@@ -72,7 +77,10 @@ def create(
     check_names([book.name])
     check_names([*agents, *servers])
     if book.aggregator_host not in ("", *agents):
-        raise UserError(f"--aggregator-host takes one of the agents, not '{book.aggregator_host}'.")
+        raise UserError(
+            f"--aggregator-host must name one of the agents, and '{book.aggregator_host}' is not "
+            "one."
+        )
     _check_broker(book.broker, book.broker_names)
     _check_model(model)
     path.absolute().parent.mkdir(parents=True, exist_ok=True)
@@ -188,7 +196,9 @@ def bridge(folder: Folder, site: str, address: str | None, nodes: Sequence[str])
     """Set a site's own broker and the nodes behind it. With no address, revoke that broker."""
     if address is None:
         if nodes:
-            raise UserError("Give --address too: where these nodes reach the site's broker.")
+            raise UserError(
+                "Also give --address, the address at which these nodes reach the site's broker."
+            )
         folder.book.bridges.pop(site, None)
     else:
         check_names([site])
@@ -216,7 +226,10 @@ def _sign_with_holders(
     """Choose the holders, and deal a key if they change. Only `tolerance` can lower that."""
     book, counter = folder.book, draft.counter + 1
     if len(draft.agents) > rosters.MAX_NODES:
-        raise UserError(f"A fleet has at most {rosters.MAX_NODES:,} agents. Start a second one.")
+        raise UserError(
+            f"A fleet can have at most {rosters.MAX_NODES:,} agents. Start a second fleet for the "
+            "others."
+        )
     _check_compression(draft)
     _check_enrolled(book.holders, draft)
     if tolerance is None:
@@ -224,12 +237,12 @@ def _sign_with_holders(
     holders = choose_holders(draft, book.holders, tolerance, book.aggregator_host)
     if book.aggregator_host in holders:
         log.warning(
-            "%s holds a key share on the aggregator's host. Whoever breaks in there has both, so "
-            "the fleet tolerates one compromised node fewer than it says.",
+            "%s holds a key share on the aggregator's host. Anyone who breaks into that host "
+            "controls both, so the fleet tolerates one compromised node fewer than it reports.",
             book.aggregator_host,
         )
     if new_key and draft.baseline:
-        raise UserError("An experiment has no holders, so there is no key to rotate.")
+        raise UserError("An experiment has no key holders, so there is no key to rotate.")
     if new_key and not holders:
         raise UserError(too_small(tolerance, book.aggregator_host))
     key, committees = draft.key, draft.committees
@@ -255,12 +268,20 @@ def _sign(folder: Folder, draft: Roster, shares: Sequence[Share] | None = None) 
     least = book.min_senders or rosters.default_min_senders(len(draft.agents), tolerance)
     if not 3 <= least <= rosters.MAX_NODES:
         raise UserError(
-            "A sum needs at least 3 senders: each of two could read the other's update."
+            "A round needs at least 3 senders. With only two, each could work out the other's "
+            "update from the sum."
         )
     if least < tolerance + 3:
-        log.warning("With sums of %d, corrupt members can come near one site's update.", least)
+        log.warning(
+            "With only %d updates in a sum, compromised nodes could learn much about one site's "
+            "update. Consider a higher --min-senders.",
+            least,
+        )
     if len(draft.agents) > LARGE_FLEET and not draft.servers.keys() >= set(holders):
-        log.warning("A fleet this large needs servers as holders: `fleet enroll --server`.")
+        log.warning(
+            "In a fleet this large, a key holder has too much work for a Pi. Add servers as key "
+            "holders with `fleet enroll --server`."
+        )
     if shares is not None:
         folder.give_shares(holders, shares)
     folder.sign(replace(draft, counter=draft.counter + 1, min_senders=least))
@@ -268,10 +289,10 @@ def _sign(folder: Folder, draft: Roster, shares: Sequence[Share] | None = None) 
 
 def _check_compression(roster: Roster) -> None:
     floats, baseline = sends_floats(roster.training), roster.baseline
-    remedy = ", so the rule float32 needs a fleet made with --baseline none or ckks."
+    remedy = ", so the compression rule float32 needs a fleet made with --baseline none or ckks."
     check_summable(baseline.name if baseline else "paillier", floats, remedy)
     if baseline and baseline.weighted and not floats:
-        raise UserError("Only the rule float32 can weight updates by their rows.")
+        raise UserError("--weighted works only with the compression rule float32.")
 
 
 def _check_enrolled(names: Iterable[str], roster: Roster) -> None:
@@ -310,6 +331,6 @@ def _check_model(model: Model) -> None:
         > MAX_MESSAGE_BYTES - 70 * rosters.MAX_NODES
     ):
         raise UserError(
-            f"A model of {model.parameters:,} parameters does not fit the fleet's messages of "
-            f"{MAX_MESSAGE_BYTES >> 20} MB. Use fewer hidden units."
+            f"A model of {model.parameters:,} parameters does not fit in the fleet's messages, "
+            f"which hold at most {MAX_MESSAGE_BYTES >> 20} MB. Use fewer hidden units."
         )

@@ -29,20 +29,25 @@ def describe_roster(roster: Roster) -> str:
     head = f"Roster {roster.counter}: {len(roster.agents)} agents."
     if roster.baseline:
         return (
-            f"{head} An experiment with the cipher '{roster.baseline.name}': the aggregator can "
-            "read each update, so only agents with a `fleet.shard` take part."
+            f"{head} This is an experiment with the cipher '{roster.baseline.name}'. The "
+            "aggregator can read each update, so only agents whose config sets `fleet.shard` take "
+            "part."
         )
     if len(roster.agents) < roster.min_senders:
-        return f"{head} They detect, but training needs {roster.min_senders}."
+        return f"{head} They detect attacks, but training needs {roster.min_senders} agents."
     if not roster.key:
-        return f"{head} They detect, but are too few to hold a key, so they do not train."
+        return (
+            f"{head} They detect attacks, but they do not train, because they are too few to "
+            "share a key."
+        )
     tolerance = roster.key.tolerance
     who = f"the aggregator and {tolerance} node{'s' * (tolerance > 1)} are"
     return (
-        f"{head} A sum needs {roster.min_senders} senders, and {roster.key.threshold} of the "
-        f"{len(roster.holders)} holders ({', '.join(roster.holders)}) to decrypt it. Updates stay "
-        f"private even if {who if tolerance else 'the aggregator is'} compromised"
-        f"{'' if tolerance else ', but not if a node is too'}."
+        f"{head} A round needs updates from {roster.min_senders} agents, and it takes "
+        f"{roster.key.threshold} of the {len(roster.holders)} key holders "
+        f"({', '.join(roster.holders)}) to decrypt their sum. Updates stay private even if "
+        f"{who if tolerance else 'the aggregator is'} "
+        f"compromised{'' if tolerance else ', but not if a node is too'}."
     )
 
 
@@ -74,19 +79,22 @@ def _describe_round(last: RoundSummary) -> str:
             (formats.size(last.bytes_sent), "sent"),
             (formats.size(last.bytes_received), "received"),
             (formats.duration(last.cpu_seconds), "of CPU"),
-            (formats.size(last.peak_bytes), "of memory"),
+            (formats.size(last.peak_bytes), "of memory at most"),
         )
         if amount
     ]
-    took = f"The last round took {formats.duration(last.seconds)}, with {last.senders:,} senders."
+    took = (
+        f"The last round took {formats.duration(last.seconds)}, and {last.senders:,} agents sent "
+        "updates."
+    )
     energy = formats.energy(last.joules, last.joules_estimated)
-    return f"{took} For a node: {', '.join(costs)}; energy {energy}." if costs else took
+    return f"{took} It cost a node {', '.join(costs)}. Energy: {energy}." if costs else took
 
 
 def _describe_day(status: FleetStatus) -> str:
     counts = [f"{amount:,} {name}" for name, amount in status.incidents_last_day.items() if amount]
     unlabelled = f"; {status.unlabelled_last_day:,} without a verdict" if counts else "none"
-    return f"Incidents in 24 hours: {', '.join(counts)}{unlabelled}."
+    return f"Incidents in the last 24 hours: {', '.join(counts)}{unlabelled}."
 
 
 def describe_training(status: FleetStatus) -> str:

@@ -23,7 +23,7 @@ def choose_holders(
     """
     named = list(dict.fromkeys([*roster.servers, *chosen]))
     if len(named) > MAX_HOLDERS:
-        raise UserError(f"A key has at most {MAX_HOLDERS} holders, servers included.")
+        raise UserError(f"A fleet can have at most {MAX_HOLDERS} key holders, including servers.")
     eligible = [name for name in roster.nodes if name != aggregator_host or name in named]
     possible = [
         count
@@ -47,11 +47,16 @@ def choose_holders(
 def too_small(tolerance: int, aggregator_host: str = "") -> str:
     """Says why a fleet has no key, or too few senders, and what the operator can do."""
     if aggregator_host:
-        return f"{too_small(tolerance)} {aggregator_host} holds no share, so it does not count."
+        return (
+            f"{too_small(tolerance)} {aggregator_host} runs on the aggregator's host and holds no "
+            "key share, so it does not count."
+        )
     if not tolerance:
-        return f"A fleet of under {MIN_HOLDERS} has no key. Enroll more nodes first."
+        return (
+            f"A fleet needs at least {MIN_HOLDERS} nodes to share a key. Enroll more nodes first."
+        )
     return (
         f"To tolerate {tolerance} compromised node{'s' * (tolerance > 1)}, training needs "
-        f"{tolerance + MIN_HOLDERS} agents. Enroll more, or accept less with "
+        f"{tolerance + MIN_HOLDERS} agents. Enroll more agents, or accept a lower tolerance with "
         f"`fleet rotate --tolerate {tolerance - 1}`."
     )

@@ -65,7 +65,9 @@ class Operator(msgspec.Struct):
                     with self.remote(folder) as remote:
                         waiting = sorted(remote.publish())
                 except UnreachableError as error:
-                    log.warning("%s The change is saved: send it with `fleet publish`.", error)
+                    log.warning(
+                        "%s The change is saved. Send it later with `fleet publish`.", error
+                    )
             return report(folder, waiting)
 
     def publish(self) -> Report:
@@ -103,14 +105,14 @@ class Operator(msgspec.Struct):
         node, instance, number, uid, _ = incident
         with Folder.editing(self.path) as folder, self.remote(folder) as remote:
             if not remote.label(node, instance, number, uid, verdict):
-                return f"{node} has not answered. The broker keeps the label for it."
+                return f"{node} has not answered. The broker keeps the label until it comes back."
             for _ in range(VERDICT_POLLS):
                 if find_incident(remote, node, uid).bears(verdict):
                     return f"{node} has the label."
                 time.sleep(POLL_SECONDS)
         raise UserError(
-            f"{node} got the label, but does not report that verdict. It keeps one that was given "
-            "later, by the clock of whoever gave it. Its log says more."
+            f"{node} received the label, but does not report that verdict. A node keeps the "
+            "verdict with the later time, so it may have a newer one. Its log gives the reason."
         )
 
     def change_allow_list(self, change: Callable[[Folder], str]) -> str:
@@ -128,8 +130,11 @@ class Operator(msgspec.Struct):
             with self.remote(folder) as remote:
                 waiting = ", ".join(send(remote))
         if waiting:
-            return f"{text}\nNot acknowledged yet by {waiting}. It is kept until they come back."
-        return f"{text}\nAll have it."
+            return (
+                f"{text}\nNot acknowledged yet by {waiting}. The broker keeps the list until they "
+                "come back."
+            )
+        return f"{text}\nEvery node has received it."
 
     def train(self, rounds: int | None, wait: bool) -> FleetStatus:
         with Folder.editing(self.path) as folder, self.remote(folder) as remote:
@@ -165,7 +170,11 @@ def _progress(first: FleetStatus) -> Iterator[Callable[[FleetStatus], None]]:
             done = status.step - first.step
             update(completed=done, total=done + status.rounds_left)
             if not sys.stderr.isatty():
-                log.info("Step %d; at most %d rounds to go.", status.step, status.rounds_left)
+                log.info(
+                    "Training is at step %d, with at most %d rounds to go.",
+                    status.step,
+                    status.rounds_left,
+                )
 
         yield show
 
@@ -181,15 +190,17 @@ def report(folder: Folder, waiting: list[str] | None) -> Report:
         lines.append(f"Wrote {len(folder.changed)} bundles in {folder.path / 'bundles'}.")
     if shares:
         lines.append(
-            f"Move bundles/NAME/share to each of {', '.join(shares)}, and keep no copy: "
-            "together the shares are the private key."
+            f"Move bundles/NAME/share to each of {', '.join(shares)}, and keep no copy. Together, "
+            "these key shares can decrypt any update."
         )
     for party in sorted(folder.changed):
         if party == BROKER or party.endswith(BRIDGE_SUFFIX):
-            lines.append(f"Deliver bundles/{party} and restart the broker.")
+            lines.append(f"Copy bundles/{party} to the broker's host, and restart the broker.")
     if waiting is not None:
         lines.append(
-            f"Not acknowledged yet by {', '.join(waiting)}." if waiting else "All have it."
+            f"Not acknowledged yet by {', '.join(waiting)}."
+            if waiting
+            else "Every node has received it."
         )
     names = list(roster.agents), list(roster.holders), sorted(folder.changed)
     return Report(roster.counter, *names, shares, waiting, "\n".join(lines))

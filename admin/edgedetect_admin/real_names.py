@@ -25,7 +25,9 @@ def with_real_names(event: dict[str, Any], operator_seed: bytes) -> dict[str, An
     try:
         hosts = open_hosts(operator_seed, str(details.pop("sealed")), node, uid)
     except CryptoError:
-        log.warning(printable(f"The sealed addresses of incident {uid} of {node} do not open."))
+        log.warning(
+            printable(f"The encrypted addresses of incident {uid} of {node} cannot be decrypted.")
+        )
         return event
     ends = ("src", hosts.src_ip, hosts.src_host), ("dest", hosts.dest_ip, hosts.dest_host)
     for end, address, device in ends:

@@ -65,7 +65,8 @@ class Remote:
             self.__exit__()
             raise UnreachableError(
                 f"Cannot reach the broker at {self._transport.broker}: {self._transport.problem}. "
-                "Check that it runs with the files of bundles/broker, or name it with --broker."
+                "Check that it is running with the files in bundles/broker, or give its address "
+                "with --broker."
             )
         return self
 
@@ -117,15 +118,18 @@ class Remote:
                 self._turn.close()
                 return signed.body
         raise UnreachableError(
-            f"The broker answers, but the aggregator did not within {self._patience:g} s. "
-            "Check that it runs, and its log."
+            f"The broker answers, but the aggregator did not answer within {self._patience:g} s. "
+            "Check that it is running, and read its log."
         )
 
     def _read(self, reply: messages.Reply, kind: type[_Answer]) -> _Answer:
         try:
             return msgspec.json.decode(reply.json, type=kind)
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise UserError(f"The aggregator's answer is unreadable ({error}).") from error
+            raise UserError(
+                f"The aggregator's answer cannot be read ({error}). Check that it runs the same "
+                "release as this computer."
+            ) from error
 
     def status(self) -> FleetStatus:
         return self._read(self._ask("status"), FleetStatus)
@@ -153,7 +157,10 @@ class Remote:
             raise UserError(f"Give at least {MIN_DIGEST_DIGITS} digits of the model's digest.")
         checkpoint = self._ask("model", digest_start).checkpoint
         if not checkpoint:
-            raise UserError(f"No stored model is '{digest_start}'. `fleet history` lists them.")
+            raise UserError(
+                f"The aggregator has no model whose digest begins with '{digest_start}'. `fleet "
+                "history` lists its models."
+            )
         certificate = checkpoint.certificate
         try:
             model = read_checkpoint(checkpoint).model
@@ -162,7 +169,7 @@ class Remote:
             elif not self._folder.model_path(model.digest).exists():
                 raise RejectedError("no roster named it")
             if not model.digest.hex().startswith(digest_start):
-                raise RejectedError("not the one asked for")
+                raise RejectedError("it is not the model that was asked for")
         except RejectedError as error:
             raise UserError(
                 f"The aggregator sent a model that fails its check: {error}."
@@ -176,7 +183,9 @@ class Remote:
             self._tell_aggregator(wake)
             if (status := self.status()).last_order >= wake.counter:
                 return status
-        raise UnreachableError("The aggregator does not take the order. Check its log.")
+        raise UnreachableError(
+            "The aggregator did not accept the order to train. Its log gives the reason."
+        )
 
     def publish(self) -> set[str]:
         """Send the roster, and the model that it names. Returns who has not acknowledged them."""
@@ -188,8 +197,8 @@ class Remote:
             status, present = None, set(roster.nodes)
         if self.newer_roster:
             raise UserError(
-                f"The fleet is at roster {self._roster.counter}, and this folder at "
-                f"{roster.counter}. Run `fleet sync`, then repeat the change."
+                f"This folder is out of date: it has roster {roster.counter}, and the fleet has "
+                f"roster {self._roster.counter}. Run `fleet sync`, then repeat the change."
             )
         self._transport.subscribe(self._topics.sent_by("+"))
 
@@ -212,7 +221,10 @@ class Remote:
             if echoed and not waiting & present:
                 break
         if not echoed:
-            raise UnreachableError("The broker does not pass on the roster. Check its acl file.")
+            raise UnreachableError(
+                "The broker did not pass on the roster. Check that it uses the access list (acl) "
+                "in bundles/broker."
+            )
         if not status or self.status().roster != roster.counter:
             waiting.add(AGGREGATOR)
         return waiting
@@ -270,7 +282,10 @@ class Remote:
     def _order(self, node: str, order: messages.LabelOrder) -> bool:
         labels = [*self._folder.book.labels.get(node, []), order]
         if len(labels) > messages.MAX_LABELS:
-            raise UserError(f"{node} has yet to take {len(labels) - 1} labels. Bring it online.")
+            raise UserError(
+                f"{len(labels) - 1} labels are already waiting for {node}. Bring it online before "
+                "you send more."
+            )
         self._folder.book.labels[node] = labels
         self._folder.save()
         payload = self._bundle.identity.seal(messages.Labels(node, tuple(labels)))

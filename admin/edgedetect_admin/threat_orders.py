@@ -24,8 +24,8 @@ def add(folder: Folder, texts: Sequence[str], note: str) -> list[FleetThreat]:
     book.threats = [each for each in book.threats if each.entry not in entries] + added
     if len(book.threats) > MAX_THREATS:
         raise UserError(
-            f"The fleet's list holds at most {MAX_THREATS:,} entries. Give the nodes a long list "
-            "through `threat_lists` in their config."
+            f"The fleet's threat list holds at most {MAX_THREATS:,} entries. For a longer list, "
+            "set `threat_lists` in the nodes' config."
         )
     return added
 
@@ -33,7 +33,9 @@ def add(folder: Folder, texts: Sequence[str], note: str) -> list[FleetThreat]:
 def remove(folder: Folder, texts: Sequence[str]) -> list[FleetThreat]:
     listed, entries = {each.entry: each for each in folder.book.threats}, [*map(_spelled, texts)]
     if unknown := [entry for entry in entries if entry not in listed]:
-        raise UserError(f"{unknown[0]} is not on the list. `fleet threats list` shows what is.")
+        raise UserError(
+            f"{unknown[0]} is not on the threat list. `fleet threats list` shows the entries."
+        )
     removed = [listed.pop(entry) for entry in dict.fromkeys(entries)]
     folder.book.threats = list(listed.values())
     return removed
@@ -50,15 +52,18 @@ def outside_party(incident: FleetIncident) -> str:
     if event["incident"].get("verdict") in (None, "dismissed"):
         raise UserError(f"{name} is not confirmed. Confirm it first with `fleet label`.")
     if event.get("dest_port") == _DNS_PORT:
-        raise UserError(f"{name} leads to a DNS server. Give the domain that it names on the node.")
+        raise UserError(
+            f"{name} went to a DNS server, which is probably not the threat. Read the incident on "
+            "the node, and add the domain that it names."
+        )
     for end in ("dest_ip", "src_ip"):
         with suppress(ValueError):
             address = ip_address(str(event.get(end)))
             if not any(address in network for network in PRIVATE_NETWORKS):
                 return str(address)
     raise UserError(
-        f"{name} shows the fleet no outside address. Read it on the node with "
-        f"`edgedetect incidents {incident.number}`, and give the address or the domain."
+        f"{name} has no outside address that the fleet can see. Run `edgedetect incidents "
+        f"{incident.number}` on the node, and add the address or the domain that it shows."
     )
 
 
@@ -66,7 +71,7 @@ def _spelled(text: str) -> str:
     """One spelling for each entry, so that it can be found again."""
     entry = parse_entry(text.strip().lower().replace("[.]", "."))
     if entry is None:
-        raise UserError(f"'{text}' is no address, network or domain.")
+        raise UserError(f"'{text}' is not an address, a network or a domain.")
     if isinstance(entry, str):
         return entry
     first, last = map(from_number, entry)
@@ -82,11 +87,15 @@ def _outside_entry(text: str) -> str:
         owner = domain_of(entry)
         if owner.popular and owner.registered == entry:
             raise UserError(
-                f"{entry} is a popular domain. Give the name under it that is a threat."
+                f"{entry} is a popular domain, so listing it would cause false positives. Give "
+                "the full name of the host that is a threat."
             )
         is_inside = owner.local
     else:
         is_inside = any(from_number(end) in each for end in entry for each in PRIVATE_NETWORKS)
     if is_inside or not can_be_threat(entry):
-        raise UserError(f"{spelled} is private or special, so it means another host at each site.")
+        raise UserError(
+            f"{spelled} is private or reserved, so it means a different host at each site. The "
+            "fleet's threat list takes only public addresses and domains."
+        )
     return spelled

@@ -27,7 +27,7 @@ class FleetIncident(NamedTuple):
         if verdict in ("dismiss", DISMISS_WIDELY):
             scope = details.get("dismissal" if verdict == "dismiss" else "wide_dismissal")
             scope = scope or "that class between the smallest networks that hold its hosts"
-            lines.append(f"Dismissing it silences on {self.node}: {plain(scope)}.")
+            lines.append(f"Dismissing it silences this traffic on {self.node}: {plain(scope)}.")
         return "\n".join(lines)
 
     def bears(self, verdict: str) -> bool:
@@ -39,21 +39,24 @@ class FleetIncident(NamedTuple):
 def parse_verdict(text: str, wide: bool) -> str:
     verdicts = {each.lower(): each for each in ("confirm", "dismiss", *CLASSES)}
     if (verdict := verdicts.get(text.lower())) is None:
-        raise UserError(f"'{text}' is no verdict. Use {', '.join(verdicts.values())}.")
+        raise UserError(f"'{text}' is not a verdict. Choose from {', '.join(verdicts.values())}.")
     if verdict in ("dismiss", CLASSES[BENIGN]):
         return DISMISS_WIDELY if wide else "dismiss"
     if wide:
-        raise UserError("--wide goes only with the verdict dismiss.")
+        raise UserError("--wide works only with the verdict dismiss.")
     return verdict
 
 
 def find_incident(remote: Remote, node: str, reference: str) -> FleetIncident:
     """`reference` is a number or a uid. A node uses numbers again after its card was replaced."""
     if not (match := _REFERENCE.fullmatch(reference.strip().lower())):
-        raise UserError(f"'{reference}' is no incident. Give its ID from `fleet incidents`.")
+        raise UserError(f"'{reference}' is not an incident ID. `fleet incidents` lists the IDs.")
     instance = {each.name: each.instance for each in remote.status().nodes}.get(node)
     if not instance:
-        raise UserError(f"The aggregator has not heard of '{node}'. See `fleet status`.")
+        raise UserError(
+            f"The aggregator has not heard from a node called '{node}'. `fleet status` lists the "
+            "nodes."
+        )
     number = int(match[1])
     found = [
         FleetIncident(node, event.get("instance", instance), number, uid, event)
@@ -68,12 +71,13 @@ def find_incident(remote: Remote, node: str, reference: str) -> FleetIncident:
         )
     if len(found) > 1:
         raise UserError(
-            f"{node} has used the number {number} more than once, since its state was replaced or "
-            f"restored. Give one of these IDs:\n{describe_incidents([e.event for e in found])}"
+            f"{node} has used the number {number} more than once, because its state folder was "
+            "replaced or restored. Give one of these "
+            f"IDs:\n{describe_incidents([e.event for e in found])}"
         )
     if found[0].instance != instance:
         raise UserError(
-            f"The state of {node} has been replaced since incident {found[0].uid}, so that can no "
-            "longer be labelled. `fleet allow add` silences such traffic."
+            f"The state folder of {node} was replaced after incident {found[0].uid}, so that "
+            "incident can no longer be labelled. To silence such traffic, use `fleet allow add`."
         )
     return found[0]

@@ -20,21 +20,22 @@ def widen(operator: Operator, starter: Model, public_rows: Rows) -> str:
         # Nodes of the first release report no version, and could not use the wider model.
         if behind := [node.name for node in status.nodes if "version" not in node.facts]:
             raise UserError(
-                f"{', '.join(behind)} did not report this release. Upgrade or revoke each such "
-                "node, and try again once `fleet status` shows it."
+                f"These nodes have not reported that they run this release: {', '.join(behind)}. "
+                "Upgrade or revoke them, and try again once `fleet status` shows their version."
             )
         try:
             wider = widened_model(model, starter, public_rows)
         except ValueError:
             raise UserError(
-                "The fleet's model did not grow from the starter model, so it cannot be widened. "
-                "`fleet rollback starter` begins again with this release's."
+                "The fleet's model was not trained from the starter model, so it cannot be "
+                "widened. To start again from this release's starter model, run `fleet rollback "
+                "starter`."
             ) from None
         changes.roll_back(folder, wider)
         with operator.remote(folder) as remote:
             waiting = sorted(remote.publish())
     done = (
-        f"Model {wider.digest.hex()[:DIGEST_DIGITS]} finds just what the last one found, and can "
-        "now learn from every column."
+        f"Model {wider.digest.hex()[:DIGEST_DIGITS]} detects exactly what the previous model did, "
+        "and can now learn from every column."
     )
     return f"{done}\nNot acknowledged yet by {', '.join(waiting)}." if waiting else done

@@ -19,8 +19,8 @@ def withdraw(operator: Operator, nodes: Sequence[str], since: int) -> str:
             instances = {node.name: node.instance for node in status.nodes}
             if unknown := [name for name in nodes if not instances.get(name)]:
                 raise UserError(
-                    f"The aggregator has not heard of {unknown[0]!r}. See `fleet status`. For a "
-                    "node that is gone, use `fleet rollback`."
+                    f"The aggregator has not heard from a node called {unknown[0]!r}. `fleet "
+                    "status` lists the nodes. If the node no longer exists, use `fleet rollback`."
                 )
             if digest := last_model_before(status.history, status.lineage, since / 1e6):
                 model = remote.model(digest)
@@ -32,14 +32,14 @@ def withdraw(operator: Operator, nodes: Sequence[str], since: int) -> str:
             waiting = sorted(remote.publish())
             remote.train(None)
     lines = [
-        f"{name} has not answered. The broker keeps the order for it."
+        f"{name} has not answered. The broker keeps the order until it comes back."
         if name in away
         else f"{name} has undone the attack labels that it was given since then."
         for name in dict.fromkeys(nodes)
     ]
     lines.append(
         f"The fleet goes back to model {model.digest.hex()[:DIGEST_DIGITS]}, and trains again on "
-        "the labels that still stand."
+        "the remaining labels."
     )
     if waiting:
         lines.append(f"Not acknowledged yet by {', '.join(waiting)}.")

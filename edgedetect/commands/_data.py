@@ -14,7 +14,7 @@ _Command = Callable[..., None]
 label_option = click.option(
     "--label",
     metavar="COLUMN",
-    help="The label column's heading or number, where it is not plain.",
+    help="The heading or number of the label column, if it is not found automatically.",
 )
 _READING_OPTIONS = (
     label_option,
@@ -22,24 +22,36 @@ _READING_OPTIONS = (
         "--classes",
         type=click.Choice(["auto", "own", "binary", "seven"], case_sensitive=False),
         default="auto",
-        help="The table's own classes, benign or attack, or the seven of CIC-IDS2017.",
+        help=(
+            "Which classes to learn: the table's own, only benign and attack (binary), or the "
+            "seven of CIC-IDS2017."
+        ),
     ),
-    click.option("--keep", metavar="COLUMN", multiple=True, help="Learn from a left-out column."),
+    click.option(
+        "--keep",
+        metavar="COLUMN",
+        multiple=True,
+        help="Use a column that would otherwise be left out.",
+    ),
     click.option("--drop", metavar="COLUMN", multiple=True, help="Leave a column out."),
 )
 _HOLD_OUT_OPTIONS = (
-    click.option("--test", type=click.Path(path_type=Path), help="The rows to score."),
+    click.option(
+        "--test", type=click.Path(path_type=Path), help="The test data on which to score the model."
+    ),
     click.option(
         "--test-split",
         metavar="HOW",
-        help="Without --test, cut the rows to score from DATA: random, time, time:COLUMN, file or "
-        "column:NAME.",
+        help=(
+            "Without --test, how to split the test rows from DATA: random, time, time:COLUMN, "
+            "file or column:NAME."
+        ),
     ),
     click.option(
         "--test-share",
         type=click.FloatRange(0, 1, min_open=True, max_open=True),
         callback=not_nan,
-        help="The share of the rows to cut off.  [default: 0.2]",
+        help="The fraction of the rows to hold out for testing.  [default: 0.2]",
     ),
 )
 

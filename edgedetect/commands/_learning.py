@@ -21,16 +21,23 @@ labels_option = click.option(
     metavar="FILE",
     multiple=True,
     type=click.Path(path_type=Path),
-    help="DATA is captures, and this label file or Suricata log lists their attacks. "
-    "Flows that it does not cover count as benign.",
+    help=(
+        "A label file or Suricata log that lists the attacks in DATA, which is then read as "
+        "captures. Flows that it does not cover count as benign."
+    ),
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-seed_option = click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0)
+seed_option = click.option(
+    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="The random seed."
+)
 recipe_option = click.option(
     "--recipe",
     type=click.Choice(["default", "paper"], case_sensitive=False),
     default="default",
-    help="paper: the published method as written (needs the lab extra).",
+    help=(
+        "A set of training choices. `paper` is the published method as written, and needs the lab "
+        "extra."
+    ),
 )
 
 

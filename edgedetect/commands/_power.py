@@ -26,29 +26,42 @@ _QUANTITIES = {
     "current": "A, mA, uA",
 }
 _NUMBERS = {
-    "interval": "Seconds between rows, in place of stamps.",
-    "volts": "The supply's voltage, for a log of current.",
-    "shunt-ohms": "The shunt's resistance, often 0.1.",
-    "max-gap": "Leave out longer steps, in seconds.  [default: ten usual steps, and at least 2]",
+    "interval": "The seconds between rows, for a log without timestamps.",
+    "volts": "The supply voltage, for a log that has only the current.",
+    "shunt-ohms": "The resistance of the shunt, which is often 0.1.",
+    "max-gap": (
+        "Leave out gaps longer than this many seconds.  [default: ten times the usual interval, "
+        "and at least 2]"
+    ),
 }
 _OPTIONS = [
     *(
-        click.option(f"--{name}", metavar="COLUMN", help=f"The {name} column: heading or number.")
+        click.option(
+            f"--{name}", metavar="COLUMN", help=f"The heading or number of the {name} column."
+        )
         for name in _QUANTITIES
     ),
     *(
-        click.option(f"--{name}-unit", metavar="UNIT", help=f"Such as {units}.")
+        click.option(
+            f"--{name}-unit", metavar="UNIT", help=f"The unit of the {name} column: {units}."
+        )
         for name, units in _QUANTITIES.items()
     ),
     click.option(
-        "--use", type=click.Choice(["power", "volts-amps"]), help="Which to trust if they disagree."
+        "--use",
+        type=click.Choice(["power", "volts-amps"]),
+        help="Which to use if the power column disagrees with the voltage and current.",
     ),
     *(
         click.option(f"--{name}", type=positive, metavar="NUMBER", help=text)
         for name, text in _NUMBERS.items()
     ),
     click.option("--decimal", type=click.Choice(["point", "comma"]), help="The decimal mark."),
-    click.option("--where", metavar="COLUMN=VALUE", help="Read only these rows, of one sensor."),
+    click.option(
+        "--where",
+        metavar="COLUMN=VALUE",
+        help="Read only the rows with this value, such as those of one sensor.",
+    ),
 ]
 
 

@@ -1,4 +1,4 @@
-"""What the commands about a node's stored state share."""
+"""The options of the commands that read or change a node's state folder."""
 
 import functools
 import getpass
@@ -20,7 +20,7 @@ def state_options(function: Callable[..., None]) -> Callable[..., None]:
 
 
 def with_site(function: Callable[..., None]) -> Callable[..., None]:
-    """Adds the options that find the state, and passes the open site as the first argument."""
+    """Adds the options that find the state, and passes the open store as the first argument."""
 
     @state_options
     @functools.wraps(function)

@@ -10,14 +10,35 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option("--config", type=click.Path(path_type=Path), help="Without one: detection alone.")
-@click.option("-i", "--interface", help="[default: the config's, or that of the default route]")
-@click.option("--state-dir", type=click.Path(path_type=Path), help="Overrides the config's.")
-@click.option("--flows", type=click.Path(path_type=Path), help="Write finished flows to this CSV.")
+@click.option(
+    "--config",
+    type=click.Path(path_type=Path),
+    help="The config file. Without one, the agent detects with the default settings.",
+)
+@click.option(
+    "-i",
+    "--interface",
+    help=(
+        "The interface to watch.  [default: the one in the config, or else that of the default "
+        "route]"
+    ),
+)
+@click.option(
+    "--state-dir",
+    type=click.Path(path_type=Path),
+    help="The state folder.  [default: the one in the config]",
+)
+@click.option(
+    "--flows", type=click.Path(path_type=Path), help="Write finished flows to this CSV file."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print one EVE line for each incident.")
-@click.option("--page", metavar="ADDRESS", help="Serve the page here, such as 0.0.0.0:8780.")
-@click.option("--test-notify", is_flag=True, help="Send each receiver a test message, and exit.")
-@click.option("--check", is_flag=True, help="Only check the config.")
+@click.option(
+    "--page", metavar="ADDRESS", help="Serve the page at this address, such as 0.0.0.0:8780."
+)
+@click.option(
+    "--test-notify", is_flag=True, help="Send a test notification to each receiver, and exit."
+)
+@click.option("--check", is_flag=True, help="Check the config, and exit.")
 def command(
     config: Path | None,
     interface: str | None,
@@ -28,7 +49,7 @@ def command(
     test_notify: bool,
     check: bool,
 ) -> None:
-    """Watch an interface and report incidents, until stopped."""
+    """Watch an interface and report incidents until stopped."""
     from edgedetect_agent.config import agent_config, with_page_at
     from edgedetect_agent.daemon.agent import Agent
     from edgedetect_agent.daemon.backup import finish_restore
@@ -48,7 +69,7 @@ def command(
     if test_notify:
         check_console(settings.console)
         send_test(settings.notify.urls, socket.gethostname())
-        click.echo("Each receiver took the message.")
+        click.echo("The test message was delivered to every receiver.")
     elif check:
         # Imported only here, since it would cost a running agent 15 MB.
         from edgedetect_agent.daemon.doctor import check_config

@@ -4,11 +4,22 @@ import click
 
 
 @click.command()
-@click.option("--config", "path", required=True, type=click.Path(dir_okay=False, path_type=Path))
+@click.option(
+    "--config",
+    "path",
+    required=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The config file.",
+)
 @click.option("--check", is_flag=True, help="Check the config and its bundle, and exit.")
-@click.option("--test-notify", is_flag=True, help="Send each receiver a test message, and exit.")
+@click.option(
+    "--test-notify", is_flag=True, help="Send a test notification to each receiver, and exit."
+)
 def command(path: Path, check: bool, test_notify: bool) -> None:
-    """Run the fleet's training rounds, and keep its incidents. It holds no decryption key."""
+    """Run a fleet's training rounds and collect its incidents.
+
+    The aggregator holds no decryption key.
+    """
     from functools import partial
 
     from edgedetect_aggregator import daemon
@@ -24,7 +35,7 @@ def command(path: Path, check: bool, test_notify: bool) -> None:
         from edgedetect_console.notifications.delivery import send_test
 
         send_test(config.notify.urls, bundle.membership.fleet)
-        click.echo("Each receiver took the message.")
+        click.echo("The test message was delivered to every receiver.")
     elif check:
         click.echo(f"{path} is valid.")
     else:

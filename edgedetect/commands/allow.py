@@ -13,14 +13,17 @@ if TYPE_CHECKING:
 
 @click.group()
 def command() -> None:
-    """Keep your own scanners and tests from raising incidents. It works while the agent runs."""
+    """Keep your own scanners and tests from raising incidents.
+
+    Changes take effect while the agent runs.
+    """
 
 
 @command.command()
 @entry_options
 @with_site
 def add(site: "NodeStore", entry: "AllowEntry", note: str) -> None:
-    """Silence the traffic that meets every condition given."""
+    """Silence the traffic that meets all the given conditions."""
     from edgedetect_agent.labels.text import describe_allowed
 
     entry = _with_macs(entry)
@@ -54,7 +57,7 @@ def _config() -> "AgentConfig":
 @click.argument("numbers", metavar="NUMBER...", nargs=-1, required=True, type=click.IntRange(1))
 @with_site
 def remove(site: "NodeStore", numbers: tuple[int, ...]) -> None:
-    """Withdraw entries, by their numbers in `allow list`."""
+    """Remove entries, by their numbers in `allow list`."""
     from edgedetect_agent.labels.text import describe_allowed
 
     for removed in site.disallow(numbers):
@@ -64,7 +67,10 @@ def remove(site: "NodeStore", numbers: tuple[int, ...]) -> None:
 @command.command("list")
 @with_site
 def list_(site: "NodeStore") -> None:
-    """List all that is silenced on this node: by its config, by entries and by dismissals."""
+    """List everything that is silenced on this node.
+
+    This includes the config's allow-list, the fleet's entries and dismissed incidents.
+    """
     from edgedetect_agent.incidents.scope import describe_entry
     from edgedetect_agent.labels.text import describe, describe_allowed
 

@@ -10,16 +10,22 @@ MAX_AGENTS = 50
 
 @click.command()
 @click.option("--data", type=click.Path(path_type=Path), help="Train on these labelled flows.")
-@click.option("--test", type=click.Path(path_type=Path), help="And score on these.")
+@click.option(
+    "--test", type=click.Path(path_type=Path), help="Score the model on these labelled flows."
+)
 @click.option("--agents", type=click.IntRange(3, MAX_AGENTS), default=5, show_default=True)
-@click.option("--rounds", type=click.IntRange(1, 10_000), help="[default: 50, or 60 with --data]")
+@click.option(
+    "--rounds",
+    type=click.IntRange(1, 10_000),
+    help="The number of rounds.  [default: 50, or 60 with --data]",
+)
 @click.option(
     "-o",
     "--output",
     type=click.Path(file_okay=False, path_type=Path),
     help="Keep the run in this new folder: configs, logs, records and the model.",
 )
-@click.option("--stay", is_flag=True, help="Keep the fleet and its page up until Ctrl-C.")
+@click.option("--stay", is_flag=True, help="Keep the fleet and its page running until Ctrl-C.")
 @_learning.json_option
 def command(
     data: Path | None,

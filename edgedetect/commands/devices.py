@@ -86,7 +86,7 @@ def show(
     config: Path | None,
     state_dir: Path | None,
 ) -> None:
-    """Sum up one device: its names, addresses, traffic and destinations."""
+    """Show one device's names, addresses, traffic and destinations."""
     from edgedetect_agent.pipeline import device_report
 
     inventory = _inventory(captures, join, config, state_dir)
@@ -102,12 +102,14 @@ def show(
 @click.argument("new_name", metavar="NAME")
 @state_options
 def name(device: str, new_name: str, config: Path | None, state_dir: Path | None) -> None:
-    """Give a device your own name. An empty NAME takes that name away."""
+    """Give a device your own name. An empty NAME removes it."""
     with _store(config, state_dir) as store:
         inventory = store.inventory()
         found = inventory.one(device)
         store.give(order := inventory.naming(found, new_name))
-    outcome = f"is now called {order.name}" if order.name else "no longer has a name of yours"
+    outcome = (
+        f"is now called {order.name}" if order.name else "no longer has the name that you gave it"
+    )
     click.echo(f"{found.describe()} {outcome}.")
 
 
@@ -116,14 +118,17 @@ def name(device: str, new_name: str, config: Path | None, state_dir: Path | None
 @click.argument("other", metavar="DEVICE")
 @state_options
 def merge(device: str, other: str, config: Path | None, state_dir: Path | None) -> None:
-    """Make one device of two, such as a laptop's cable and its Wi-Fi."""
+    """Merge two devices into one.
+
+    Use this for a laptop that has both a cable and Wi-Fi, for example.
+    """
     from edgedetect_agent.devices.orders import Merge
 
     with _store(config, state_dir) as store:
         inventory = store.inventory()
         first, second = inventory.one(device), inventory.one(other)
         if first is second:
-            raise UserError(f"Both are the same device, {first.describe()}.")
+            raise UserError(f"Both names refer to the same device, {first.describe()}.")
         store.give(Merge(first.id, second.id))
     click.echo(f"{first.describe()} and {second.describe()} are now one device.")
 

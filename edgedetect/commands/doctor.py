@@ -17,8 +17,15 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 @click.command()
 @click.option("--config", "agent", type=_FILE, help="An agent's config.")
 @click.option("--aggregator", type=_FILE, help="An aggregator's config.")
-@click.option("--holder", type=_FILE, help="A holder's config.")
-@click.option("-i", "--interface", help="[default: the config's, or that of the default route]")
+@click.option("--holder", type=_FILE, help="A key holder's config.")
+@click.option(
+    "-i",
+    "--interface",
+    help=(
+        "The interface to check.  [default: the one in the config, or else that of the default "
+        "route]"
+    ),
+)
 @click.option(
     "--seconds",
     type=click.FloatRange(0.1, 3600),
@@ -28,7 +35,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def command(interface: str | None, seconds: float, as_json: bool, **given: Path | None) -> None:
-    """Say what is wrong with this node, and how to mend it.
+    """Check this node, and say how to fix what is wrong.
 
     With no config, it checks the installed services, or else an agent with the defaults. The exit
     status is 1 if a check failed, and 0 if there are only warnings.

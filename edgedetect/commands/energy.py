@@ -12,9 +12,9 @@ from edgedetect.commands import _learning, _power
 @_power.log_options
 @_learning.json_option
 def command(log: Path, as_json: bool, **options: Any) -> None:
-    """Integrate an INA219 power log: joules, seconds and mean watts.
+    """Compute the energy and mean power in an INA219 log.
 
-    The options are needed only where the log leaves a doubt, and then the message names them.
+    You need the options only if the log is ambiguous. The error message then says which to give.
     """
     from edgedetect_lab.energy.log import read_log
 

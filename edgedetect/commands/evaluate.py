@@ -16,7 +16,7 @@ def command(
 ) -> None:
     """Score a model on labelled data.
 
-    DATA is as for `edgedetect train`.
+    DATA takes the same forms as in `edgedetect train`.
     """
     from edgedetect_lab.data.load import load_dataset
     from edgedetect_lab.data.reading import ReadingOptions

@@ -13,4 +13,7 @@ from edgedetect.commands._fleet import allow, members, monitoring, threats, trai
     ]
 )
 def command() -> None:
-    """Manage a fleet from the operator's computer: keys, nodes, training and models."""
+    """Manage a fleet's nodes, keys, training and models.
+
+    Run these commands on the operator's computer.
+    """

@@ -16,7 +16,10 @@ import click
     "--columns",
     type=click.Choice(["default", "cic2017"], case_sensitive=False),
     default="default",
-    help="cic2017: the 78 columns of CIC-IDS2017, with flows cut by its rules.",
+    help=(
+        "The columns to write. cic2017 gives the 78 columns of CIC-IDS2017, and divides packets "
+        "into flows as that data set does."
+    ),
 )
 def command(captures: tuple[Path, ...], output: Path, columns: str) -> None:
     """Write one CSV row for each flow in the captures.

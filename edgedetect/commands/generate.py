@@ -10,20 +10,30 @@ MAX_BACKGROUND_PACKETS = 10_000_000
 
 @click.command()
 @click.argument("scenarios", metavar="[SCENARIO]...", nargs=-1)
-@click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="The pcap.")
+@click.option(
+    "-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="The capture to write."
+)
 @click.option(
     "--background",
     metavar="PACKETS",
     type=click.IntRange(0, MAX_BACKGROUND_PACKETS),
     default=0,
-    help="Mix in so many benign packets.",
+    help="Mix in this many benign packets.",
 )
-@click.option("--seed", type=click.IntRange(0), default=0, help="Chooses hosts, rates and sizes.")
+@click.option(
+    "--seed",
+    type=click.IntRange(0),
+    default=0,
+    help="The random seed, which chooses hosts, rates and sizes.",
+)
 @click.option("--list", "list_them", is_flag=True, help="List the scenarios.")
 def command(
     scenarios: tuple[str, ...], output: Path | None, background: int, seed: int, list_them: bool
 ) -> None:
-    """Write a synthetic capture, and print its attacks as a label file. Nothing is sent."""
+    """Write a synthetic capture for testing.
+
+    Its attacks are printed as a label file. No packet is sent.
+    """
     from edgedetect_lab import traffic
 
     if list_them:
@@ -31,7 +41,9 @@ def command(
         click.echo(f"Benign: {' '.join(traffic.BENIGN_SCENARIOS + traffic.SUSTAINED_SCENARIOS)}")
         return
     if output is None or not (scenarios or background):
-        raise click.UsageError("Name a scenario or give --background, and a file with -o.")
+        raise click.UsageError(
+            "Name a scenario or give --background, and name the output file with -o."
+        )
     outputs.CAPTURE.check(output)
     capture = traffic.compose(scenarios, seed, background)
     traffic.write_pcap(output, capture)

@@ -4,7 +4,13 @@ import click
 
 
 @click.command()
-@click.option("--config", "path", required=True, type=click.Path(dir_okay=False, path_type=Path))
+@click.option(
+    "--config",
+    "path",
+    required=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The config file.",
+)
 @click.option("--check", is_flag=True, help="Check the config and its bundle, and exit.")
 def command(path: Path, check: bool) -> None:
     """Hold a key share on a server that watches no traffic."""

@@ -13,11 +13,22 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.argument("numbers", metavar="[NUMBER]...", nargs=-1, type=click.IntRange(1, 2**53))
-@click.option("-n", "--limit", default=50, show_default=True, type=click.IntRange(1, 10**9))
-@click.option("--class", "category", help="Only this class.")
-@click.option("--address", help="Only those with this address or network at either end.")
-@click.option("--last", metavar="SPAN", help="Only those active in the last 30min, 12h, 7d...")
-@click.option("--unlabelled", is_flag=True, help="Only those that have no verdict yet.")
+@click.option(
+    "-n",
+    "--limit",
+    default=50,
+    show_default=True,
+    type=click.IntRange(1, 10**9),
+    help="The most incidents to list.",
+)
+@click.option("--class", "category", help="Show only incidents of this class.")
+@click.option("--address", help="Show only incidents with this address or network at either end.")
+@click.option(
+    "--last",
+    metavar="SPAN",
+    help="Show only incidents that were active in the last 30min, 12h, 7d...",
+)
+@click.option("--unlabelled", is_flag=True, help="Show only incidents that have no verdict yet.")
 @click.option("--json", "as_json", is_flag=True, help="Print one EVE line for each incident.")
 @click.option(
     "--pcap",
@@ -36,7 +47,10 @@ def command(
     as_json: bool,
     pcap: Path | None,
 ) -> None:
-    """List this node's latest incidents, oldest first, or show the evidence of some."""
+    """List this node's incidents, or show their evidence.
+
+    Without a NUMBER, it lists the latest incidents, oldest first.
+    """
     from edgedetect_agent.incidents.eve import to_line
     from edgedetect_agent.incidents.evidence_text import evidence_lines
     from edgedetect_agent.storage.incident_search import matcher
@@ -66,4 +80,4 @@ def _write_packets(site: "NodeStore", numbers: tuple[int, ...], output: Path) ->
         raise UserError("--pcap needs the number of one incident, as in `incidents 7 --pcap FILE`.")
     EXPORT.check(output)
     output.write_bytes(PacketFiles(site.state_dir).read(site.incidents.get(numbers[0]).incident))
-    click.echo(f"Wrote its packets to {output}.", err=True)
+    click.echo(f"Wrote the incident's packets to {output}.", err=True)

@@ -15,14 +15,17 @@ INCIDENTS = click.argument("incidents", nargs=-1, required=True, type=click.IntR
 
 @click.group()
 def command() -> None:
-    """Tell this node what its traffic was. It works while the agent runs."""
+    """Confirm or dismiss incidents, and label traffic.
+
+    Changes take effect while the agent runs.
+    """
 
 
 @command.command()
 @INCIDENTS
 @with_site
 def confirm(site: "NodeStore", incidents: tuple[int, ...]) -> None:
-    """The incidents were what they say."""
+    """Confirm that the incidents were real attacks."""
     _judge(site, incidents, "confirm")
 
 
@@ -31,7 +34,10 @@ def confirm(site: "NodeStore", incidents: tuple[int, ...]) -> None:
 @dismissal_options
 @with_site
 def dismiss(site: "NodeStore", incidents: tuple[int, ...], wide: bool, yes: bool) -> None:
-    """False alarms. The same class, hosts and ports raise no more incidents here."""
+    """Dismiss the incidents as false positives.
+
+    The same class, hosts and ports then raise no more incidents on this node.
+    """
     from edgedetect_agent.incidents.scope import NOTHING, describe_entry, dismissal_scope
     from edgedetect_shared.protocol.messages import DISMISS_WIDELY
 
@@ -51,7 +57,7 @@ def dismiss(site: "NodeStore", incidents: tuple[int, ...], wide: bool, yes: bool
 @click.argument("category", metavar="CLASS")
 @with_site
 def reclassify(site: "NodeStore", incidents: tuple[int, ...], category: str) -> None:
-    """The incidents were attacks of another class."""
+    """Say that the incidents were attacks of another class."""
     from edgedetect_agent.labels.names import parse_class
 
     with as_user_error():
@@ -60,12 +66,20 @@ def reclassify(site: "NodeStore", incidents: tuple[int, ...], category: str) -> 
 
 
 @command.command()
-@click.option("--from", "start", metavar="TIME", help="Such as '2026-03-31 14:00', in local time.")
-@click.option("--to", "end", metavar="TIME", help="[default: now]")
+@click.option(
+    "--from",
+    "start",
+    metavar="TIME",
+    help="The start of the period in local time, such as '2026-03-31 14:00'.",
+)
+@click.option("--to", "end", metavar="TIME", help="The end of the period.  [default: now]")
 @click.option("--last", metavar="SPAN", help="Instead of --from: 30min, 12h, 7d...")
 @with_site
 def clean(site: "NodeStore", start: str | None, end: str | None, last: str | None) -> None:
-    """Nothing in a period was an attack, except what other labels name."""
+    """Label the traffic of a period as benign.
+
+    Traffic that another label calls an attack stays an attack.
+    """
     from edgedetect_agent.labels.label import Label
     from edgedetect_shared.text.times import parse_period
 
@@ -78,11 +92,14 @@ def clean(site: "NodeStore", start: str | None, end: str | None, last: str | Non
 @click.argument("file", type=click.Path(path_type=Path))
 @with_site
 def import_(site: "NodeStore", file: Path) -> None:
-    """Labels from a CSV of start, end, src_ip, dest_ip and class, or a Suricata EVE log."""
+    """Import labels from a CSV file or a Suricata EVE log.
+
+    A CSV file has the columns start, end, src_ip, dest_ip and class.
+    """
     from edgedetect_agent.labels.files import read_labels
 
     if not (labels := read_labels(file)):
-        raise UserError(f"{file} holds no label, so nothing was imported.")
+        raise UserError(f"{file} contains no labels, so nothing was imported.")
     _show(site, site.add_labels(labels, f"import {click.format_filename(file.name)}", author()))
 
 
@@ -90,19 +107,22 @@ def import_(site: "NodeStore", file: Path) -> None:
 @click.argument("number", type=click.IntRange(min=1))
 @with_site
 def undo(site: "NodeStore", number: int) -> None:
-    """Withdraw a label, by its number in `label log`."""
+    """Undo a label, by its number in `label log`."""
     teaches = number in site.labels.attack_entries(0, 2**62)
     site.undo(number)
     _show(site, number)
     if teaches and site.model_revision():
-        advice = "What the fleet has learnt from it stays until `edgedetect fleet withdraw`."
+        advice = (
+            "The fleet model keeps what it has learnt from this label until you run `edgedetect "
+            "fleet withdraw`."
+        )
         click.echo(advice, err=True)
 
 
 @command.command()
 @with_site
 def log(site: "NodeStore") -> None:
-    """List every label given here, also those undone."""
+    """List this node's labels, including those that were undone."""
     _show(site)
 
 

@@ -16,27 +16,49 @@ _SENSORS = "auto", "none", "hwmon", "i2c", "pmic", "log"
 
 
 @click.command()
-@click.option("--model", type=_FILE, help="In place of the starter model.")
-@click.option("--capture", type=_FILE, help="The pipeline's traffic.  [default: generated]")
+@click.option("--model", type=_FILE, help="The model to measure.  [default: the starter model]")
+@click.option(
+    "--capture",
+    type=_FILE,
+    help="The traffic on which to measure detection.  [default: generated traffic]",
+)
 @click.option(
     "--seconds",
     type=click.FloatRange(0.1, 200),
     callback=_learning.not_nan,
-    help="For each workload.  [default: 10 with power, else 2]",
+    help="How long to run each workload.  [default: 10 if power is measured, else 2]",
 )
-@click.option("--sensor", type=click.Choice(_SENSORS), default="auto", show_default=True)
+@click.option(
+    "--sensor",
+    type=click.Choice(_SENSORS),
+    default="auto",
+    show_default=True,
+    help="The power sensor.",
+)
 @click.option("--bus", type=int, default=1, show_default=True, help="The INA219's I2C bus.")
-@click.option("--address", type=lambda text: int(text, 16), metavar="HEX", help="Such as 0x40.")
-@click.option("--log", type=_FILE, help="Take the power from this log, written alongside.")
-@click.option("--saved", type=_FILE, help="Do not measure, but lay --log beside this file of -o.")
-@click.option("-o", "--output", type=_FILE, help="Also save the JSON here.")
+@click.option(
+    "--address",
+    type=lambda text: int(text, 16),
+    metavar="HEX",
+    help="The INA219's I2C address, such as 0x40.",
+)
+@click.option(
+    "--log",
+    type=_FILE,
+    help="Read the power from this log, which another program writes meanwhile.",
+)
+@click.option(
+    "--saved", type=_FILE, help="Do not measure. Combine --log with this earlier result of -o."
+)
+@click.option("-o", "--output", type=_FILE, help="Also save the result to this JSON file.")
 @_learning.json_option
 @_power.log_options
 def command(
     log: Path | None, saved: Path | None, output: Path | None, as_json: bool, **options: Any
 ) -> None:
-    """Measure latency, memory and energy on this device, for inference and a training round.
+    """Measure latency, memory and energy on this computer.
 
+    It measures inference and a training round.
     The options after --json are those of `edgedetect energy`, for reading --log.
     """
     import time
@@ -62,7 +84,9 @@ def command(
     if saved:
         session, power = load(saved, Saved, "a saved measurement").session, None
         if not log:
-            raise click.UsageError("--saved needs the --log that was written alongside.")
+            raise click.UsageError(
+                "--saved needs --log, the power log that was written during that measurement."
+            )
     else:
         if log:
             # A log that cannot be read should say so before the long wait.
@@ -101,4 +125,6 @@ def _power_config(options: dict[str, Any]) -> "PowerConfig":
     try:
         return msgspec.convert(options, PowerConfig)
     except msgspec.ValidationError as error:
-        raise click.UsageError(f"Bad sensor option: {error}.".replace("`$.", "`--")) from error
+        raise click.UsageError(
+            f"A sensor option is not valid: {error}.".replace("`$.", "`--")
+        ) from error

@@ -9,7 +9,11 @@ import click
     type=click.Path(dir_okay=False, path_type=Path),
     help="The agent's or the aggregator's config.  [default: the installed ones]",
 )
-@click.option("--state-dir", type=click.Path(path_type=Path), help="That daemon's state folder.")
+@click.option(
+    "--state-dir",
+    type=click.Path(path_type=Path),
+    help="The state folder of that agent or aggregator.",
+)
 @click.option(
     "--wait",
     type=click.FloatRange(0, 3600),

@@ -9,7 +9,11 @@ from edgedetect_shared.text.words import printable
 
 @click.command()
 @click.argument("captures", nargs=-1, required=True, type=click.Path(path_type=Path))
-@click.option("--model", type=click.Path(path_type=Path), help="[default: the starter model]")
+@click.option(
+    "--model",
+    type=click.Path(path_type=Path),
+    help="The model to detect with.  [default: the starter model]",
+)
 @click.option(
     "--config",
     type=click.Path(path_type=Path),
@@ -41,7 +45,7 @@ def command(
     """Print the incidents in each capture.
 
     A capture is pcap or pcapng, gzipped or not; - is standard input. A folder stands for all the
-    captures in it. Several captures are read side by side, one on each core.
+    captures in it. Several captures are read in parallel, one on each core.
     """
     from edgedetect_agent.detectors.interface import Surroundings
     from edgedetect_agent.devices.inventory import Inventory

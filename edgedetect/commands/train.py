@@ -19,13 +19,15 @@ if TYPE_CHECKING:
     "--output",
     required=True,
     type=click.Path(dir_okay=False, path_type=Path),
-    help="The model.",
+    help="The model file to write.",
 )
 @_learning.labels_option
 @_data.reading_options
 @_data.hold_out_options
 @_learning.recipe_option
-@click.option("--epochs", type=click.IntRange(1, 10_000), default=30)
+@click.option(
+    "--epochs", type=click.IntRange(1, 10_000), default=30, help="Passes over the training rows."
+)
 @_learning.seed_option
 @_learning.json_option
 def command(

@@ -75,7 +75,7 @@ def test_wireshark_reads_an_incidents_headers_and_names_but_no_content(
 def test_no_packets_are_kept_when_that_is_turned_off(start_agent, scan_with_secrets, cli, tmp_path):
     start_agent(capture={"files": [str(scan_with_secrets)], "evidence_mb": 0}).stop()
     arguments = "incidents", 1, "--pcap", tmp_path / "out", "--state-dir", tmp_path / "state"
-    assert "No packets are kept" in cli(*arguments, status=2).stderr
+    assert "No packets are stored" in cli(*arguments, status=2).stderr
     assert not (tmp_path / "out").exists()
 
 
@@ -116,5 +116,5 @@ def test_the_oldest_captures_make_room_and_expire(tmp_path):
     assert len(list(tmp_path.glob("packets/*"))) == 3
     files.trim(2**17, keep_days=30)
     assert files.read(incidents[2]) == bytes(2**16)
-    with pytest.raises(UserError, match="No packets are kept for incident 1"):
+    with pytest.raises(UserError, match="No packets are stored for incident 1"):
         files.read(incidents[1])

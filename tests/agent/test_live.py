@@ -138,7 +138,7 @@ def test_it_detects_on_a_full_disk_and_stores_once_there_is_room(
         subprocess.run(fill, capture_output=True, check=False)
         wire.send("scan")
         assert agent.alert()["src_ip"] == SENDER
-        agent.wait_to_say("not all is being stored")
+        agent.wait_to_say("results are not being stored")
         (disk / "filler").unlink()
         agent.wait_to_say("Storing again")
         assert "#1 " in cli("incidents", "--state-dir", disk).stdout

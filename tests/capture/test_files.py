@@ -100,7 +100,7 @@ def test_a_failure_leaves_an_earlier_output_and_the_capture_whole(cli, tmp_path)
     output.write_text("earlier")
     cli("flows", capture, "-", "-o", output, input="not a capture", status=2)
     assert output.read_text() == "earlier"
-    assert "one of the captures" in cli("flows", capture, "-o", capture, status=2).stderr
+    assert "one of the input captures" in cli("flows", capture, "-o", capture, status=2).stderr
     assert sum(map(len, read_frames(capture))) == len(FRAMES)
 
 

@@ -22,7 +22,8 @@ def test_the_agent_beside_the_aggregator_holds_a_share_only_if_it_is_named(tmp_p
     changes.set_aggregator_host(folder, "pi-0", dealer)
     assert sorted(folder.roster.holders) == ["pi-1", "pi-2", "pi-3", "pi-4"]
     changes.revoke(folder, ["pi-4"], dealer)
-    assert folder.roster.holders == () and "pi-0 holds no share" in report(folder, None).text
+    assert folder.roster.holders == ()
+    assert "pi-0 runs on the aggregator's host" in report(folder, None).text
     changes.rotate(folder, ["pi-0"], dealer=dealer)
     assert "pi-0" in folder.roster.holders and "one compromised node fewer" in caplog.text
 

@@ -52,5 +52,5 @@ def test_short_memory_keeps_the_work_in_this_process():
 
 def test_a_killed_worker_is_an_error_and_not_a_hang():
     own = os.getpid()
-    with pytest.raises(UserError, match="lack of memory"):
+    with pytest.raises(UserError, match="memory ran out"):
         list(in_parallel(lambda _: os.getpid() == own or signal.raise_signal(9), range(4), 1))

@@ -84,7 +84,7 @@ def test_name_merge_and_forget(node, tmp_path):
         (("kitchen-cam",), "use `edgedetect devices show DEVICE`"),
         (("forget", ""), "No device has"),
         (("merge", CAMERA.mac, "kitchen-cam"), "the same device"),
-        (("name", "study", "192.168.1.5"), "taken for a MAC or an address"),
+        (("name", "study", "192.168.1.5"), "looks like a MAC or an address"),
         (("name", "study", "two\nlines"), "one line"),
         (("name", "study", "DOOR"), "has that name"),
     ],
@@ -107,7 +107,7 @@ def test_a_wrong_state_folder_or_a_damaged_file_is_explained(tmp_path):
 def test_a_name_that_two_devices_claim_is_no_guess(tmp_path):
     home = morning()
     home.dhcp(20, PHONE, "kitchen-cam")
-    with pytest.raises(UserError, match=f"fits 2 devices.*{CAMERA.mac} or {PHONE.mac}"):
+    with pytest.raises(UserError, match=f"matches 2 devices.*{CAMERA.mac} or {PHONE.mac}"):
         run("devices", "show", "kitchen-cam", home.write(tmp_path / "two.pcap"))
 
 

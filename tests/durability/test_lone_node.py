@@ -97,7 +97,7 @@ def test_a_damaged_file_on_a_full_card_waits_and_no_incident_is_lost(card_at, st
     harm.zero_first_page(card.folder / "site.db")
     card.fill()
     agent = start()
-    assert status(tmp_path)["damage"] == "site.db is damaged, and waits for a repair"
+    assert status(tmp_path)["damage"] == "site.db is damaged and has not been repaired yet"
     card.mend()
     agent.stop()
     start().stop()

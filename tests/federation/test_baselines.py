@@ -98,8 +98,8 @@ def test_a_real_fleet_takes_no_such_update_and_no_model_on_the_aggregators_word(
     [
         (None, "float32", False, "whole numbers only"),
         ("paillier-per-coordinate", "float32", False, "whole numbers only"),
-        ("none", "sign", True, "Only the rule float32"),
-        (None, "sign", True, "Only an experiment"),
+        ("none", "sign", True, "only with the compression rule float32"),
+        (None, "sign", True, "only in an experiment"),
     ],
 )
 def test_what_cannot_be_summed_is_refused(tmp_path, baseline, rule, weighted, cause):
@@ -111,7 +111,7 @@ def test_the_command_says_who_can_read_the_updates(cli, tmp_path):
     (training := tmp_path / "training.yaml").write_text(yaml.safe_dump({"rule": "float32"}))
     options = "--dir", tmp_path / "fleet", "--broker", "localhost", "--training", training
     said = cli("fleet", "init", *"abc", *options, "--baseline", "none", "--weighted").stdout
-    assert "the aggregator can read each update" in said
+    assert "The aggregator can read each update" in said
     assert not list(tmp_path.glob("fleet/bundles/*/share"))
 
 

@@ -58,4 +58,4 @@ def test_the_operator_sees_the_real_hosts_and_the_page_s_pseudonyms():
 )
 def test_hosts_that_were_moved_or_damaged_are_reported_and_not_shown(forged, caplog):
     assert with_real_names(forged, SEED)["src_ip"] == "host-aa"
-    assert "do not open" in caplog.text
+    assert "cannot be decrypted" in caplog.text

@@ -24,13 +24,13 @@ def test_a_listed_address_is_found_by_a_node_that_was_away(tmp_path, cli):
         for entry, cause in (
             ("192.168.1.9", "private"),
             ("google.com", "popular"),
-            ("x", "no add"),
+            ("x", "not an address"),
         ):
             assert cause in threats("add", entry, status=2).stderr
         assert "yet by shed" in threats("add", f"{OUTSIDE.ip}/32", "Bad.Example").stdout
         fleet.start("shed")
         fleet.wait_for_status(lambda status: any(n.facts.get("listed") == 2 for n in status.nodes))
-        assert "All have it" in threats("remove", "bad.example").stdout
+        assert "Every node has received it" in threats("remove", "bad.example").stdout
         fleet.processes.stop("shed")
         fleet.start("shed")
         eve = tmp_path / "shed/eve.json"

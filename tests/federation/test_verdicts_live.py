@@ -139,7 +139,7 @@ def test_a_verdict_reaches_only_its_own_incident_after_a_card_is_restored(live, 
     refusal = operate("label", "office", 2, "dismiss", status=2)
     _, lost, kept, _ = (json.loads(eve)["incident"]["uid"] for (eve,) in rows(fleet, "office"))
     assert "more than once" in refusal and lost in refusal and kept in refusal
-    assert "has been replaced" in operate("label", "office", lost, "dismiss", status=2)
+    assert "was replaced" in operate("label", "office", lost, "dismiss", status=2)
     assert "no incident 9" in operate("label", "office", 9, "dismiss", status=2)
     assert stored(fleet, "office", NodeStore.allow_list) == []
     answer = operate("label", "office", kept, "dismiss")

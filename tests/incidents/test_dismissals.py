@@ -165,7 +165,7 @@ def test_an_older_fleet_list_or_an_unknown_condition_silences_nothing(site):
         ("{src: any}", "allow everything"),
         ("{proto: arp, port: 22}", "ARP has no ports"),
         ("{proto: ssh}", "not a protocol"),
-        ("{class: Benign}", "no incident is Benign"),
+        ("{class: Benign}", "Benign is not a class of incident"),
         ("{mac: 10:11:22:33:44:55}", "in quotes"),
         ("{domain: com}", "not a domain"),
         ("{domain: 'https://example.com/'}", "not a domain"),
@@ -235,7 +235,7 @@ def test_the_commands(site, cli, tmp_path):
     )
     assert "Entry 1," in added and "from 10.0.0.5 to any address by ARP until" in added
     assert "is empty" in run("allow", "add", "--src", "", "--class", "PortScan", status=2)
-    assert "ended already" in run(
+    assert "already have expired" in run(
         "allow", "add", "--src", "10.0.0.5", "--until", "2020-01-01", status=2
     )
     listed = run("allow", "list")

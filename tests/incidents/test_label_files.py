@@ -94,7 +94,7 @@ def test_a_wrong_row_is_named_with_its_cause(tmp_path, row, cause):
 
 
 def test_a_column_of_addresses_is_never_passed_over(tmp_path):
-    with pytest.raises(UserError, match="'Host IP' may hold either end"):
+    with pytest.raises(UserError, match="'Host IP' is the source or the destination"):
         read(tmp_path, "start,end,Host IP,class\n,,10.0.0.9,Benign")
     text = "start;end;src;class;Description\n1 774 965 900,0;1 774 965 990,0;10.0.0.9;scan;a test"
     assert read(tmp_path, text) == [SCAN]
@@ -118,7 +118,10 @@ def test_suricatas_alerts_become_labels_from_client_to_server(tmp_path, caplog):
     scan, guessing = read(tmp_path, "\n".join(lines))
     assert scan == Label("PortScan", SCAN.src, ip_network("10.0.0.7"), None, SCAN.start, SCAN.end)
     assert (guessing.category, guessing.src) == ("BruteForce", SCAN.src)
-    assert all(f"1 alerts that {why}" in caplog.text for why in ("fit no", "are Edge", "are mal"))
+    assert all(
+        f"1 alerts that {why}" in caplog.text
+        for why in ("match none", "EdgeDetect itself", "are mal")
+    )
 
 
 @pytest.mark.parametrize("text", ["14", "0900", "2026", "14.30"])

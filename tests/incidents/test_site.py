@@ -168,7 +168,7 @@ def test_the_commands(site, cli, tmp_path):
     (tmp_path / "own.csv").write_text("start,end,src_ip,class\n,,10.0.0.3,Bot\n")
     assert "Bot from 10.0.0.3 (30 samples)" in run("label", "import", tmp_path / "own.csv")
     assert "undone" in run("label", "undo", 2)
-    assert "undone already" in run("label", "undo", 2, status=2)
+    assert "already been undone" in run("label", "undo", 2, status=2)
     assert len(run("label", "log").splitlines()) == 3
     assert "No agent has run" in cli("incidents", "--state-dir", tmp_path / "typo", status=2).stderr
     assert not (tmp_path / "typo").exists()

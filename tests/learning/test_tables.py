@@ -50,10 +50,10 @@ def test_a_table_reads_alike_however_it_was_saved(tmp_path, content):
         ("Time,Volts\n1,2\n", "no column 'watts'"),
         ("Time;Watts\n1;1,234\n", "line 2: '1,234' is ambiguous"),
         ("Time,Watts\n\n1,much\n", "line 3: 'much' is not a number"),
-        ("Time,Watts\n1,2,5\n", "line 2: more cells than headings"),
+        ("Time,Watts\n1,2,5\n", "line 2: the row has more cells"),
         (b"PK\x03\x04\x14\0\0\0" * 9, "is not text"),
         (lzma.compress(CLEAN.encode())[:-20], "damaged or cut short"),
-        pytest.param("x" * MAX_LINE_CHARACTERS, "one row a line", id="long"),
+        pytest.param("x" * MAX_LINE_CHARACTERS, "one row on each line", id="long"),
     ],
 )
 def test_what_cannot_be_read_is_named(tmp_path, content, message):

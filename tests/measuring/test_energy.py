@@ -299,7 +299,7 @@ def test_a_doubt_names_the_option_that_settles_it(read, header, row, cause, opti
         ("", "empty"),
         ("time_s,power_W", "no readings|fewer"),
         ("time_s,power_W\n0,1", "two readings"),
-        ("time_s,power_W\n5,1\n5,2", "no time passes"),
+        ("time_s,power_W\n5,1\n5,2", "timestamps are the same"),
         ("time_s,power_W\n0,1,5\n1,1,5\n2,1,5", "more cells"),
         ("time_s,power_W\n0,1\n1,1\n2,1\ntime_s,power_mW\n3,1000", "second header"),
         ("name,age\nAnn,4", "no header"),

@@ -204,7 +204,7 @@ def test_a_port_is_taken_up_once_it_is_free(monkeypatch, caplog):
     caplog.set_level("INFO")
     with socket.create_server(("127.0.0.1", 0)) as taken:
         listening.serve(app, listening.Address(*taken.getsockname()), "a test")
-        wait_for(lambda: "Address already in use. All else goes on" in caplog.text)
+        wait_for(lambda: "Address already in use. Everything else keeps running" in caplog.text)
     assert scrape(wait_for(lambda: served(caplog.text, "a test"))) == {("here",): 1}
 
 

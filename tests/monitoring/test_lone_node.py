@@ -126,7 +126,7 @@ def test_each_button_works_and_can_be_undone(node):
     ):
         node.post(path)
     assert node.silenced() == 0 and "It has no verdict yet" in node.shows("/incidents/1")
-    assert "is undone already" in node.post(path).text
+    assert "already been undone" in node.post(path).text
     assert node.post("/incidents/1", verdict="dismiss", uid="1-other").status_code == 409
     assert node.post("/incidents/1", verdict="Worm").status_code == 400
 
@@ -137,7 +137,7 @@ def test_a_name_shows_everywhere_stays_text_and_can_be_undone(node):
     for path in SCREENS:
         assert not re.search("<script>|<img src=x|<b>tv", node.visitor.get(path).text)
     assert "<" not in node.messages()[0].body
-    assert "would be taken for a MAC or an address" in node.post(CAMERA_PAGE, name="10.0.0.1").text
+    assert "looks like a MAC or an address" in node.post(CAMERA_PAGE, name="10.0.0.1").text
     assert CAMERA in words(node.post(CAMERA_PAGE))
 
 
@@ -210,4 +210,4 @@ def test_a_report_is_one_file_whose_links_all_lead_somewhere(recorded, tmp_path,
     browser.get_log("browser")
     browser.get(report.as_uri())
     assert browser.get_log("browser") == [] and "<b>tv" not in content
-    assert "is one of the captures" in cli("scan", quiet, "--report", quiet, status=2).stderr
+    assert "one of the input captures" in cli("scan", quiet, "--report", quiet, status=2).stderr

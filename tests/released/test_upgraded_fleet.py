@@ -100,7 +100,7 @@ def test_the_fleet_gains_the_new_columns_and_keeps_its_lessons(release, fleet):
         with closing(NodeStore(release.path / "shop")) as store:
             return store.detecting_model()
 
-    assert "did not report this release" in fleet.order("widen", status=2).stderr
+    assert "have not reported" in fleet.order("widen", status=2).stderr
     for node in NODES:
         fleet.start_node(node)
     last_step = release.recorded("interrupted-round")["last_step"]

@@ -34,7 +34,9 @@ def read_frames(path: Path, chunk_bytes: int = CHUNK_BYTES) -> Generator[Frames,
                 show()
                 yield frames
         except pcap.DamageError as error:
-            log.warning(f"Warning: {name} has {error}. Read the {count:,} packets before it.")
+            log.warning(
+                f"Warning: {name} has {error}. The {count:,} packets before that were read."
+            )
 
 
 def check_readable(paths: Iterable[Path]) -> None:

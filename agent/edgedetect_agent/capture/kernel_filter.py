@@ -99,7 +99,8 @@ def _compile(pcap: ctypes.CDLL, address: int, expression: str) -> list[Instructi
         if pcap.pcap_compile(handle, result, expression.encode(), 1, netmask):
             reason = pcap.pcap_geterr(handle).decode(errors="replace")
             raise UserError(
-                f"capture.filter {expression!r} does not compile ({reason}). See `man pcap-filter`."
+                f"capture.filter {expression!r} is not a valid filter ({reason}). See `man "
+                "pcap-filter`."
             )
         code = ctypes.string_at(compiled.instructions, compiled.length * _INSTRUCTION.size)
         pcap.pcap_freecode(result)

@@ -28,7 +28,7 @@ def default_interface() -> str:
         if int(mask, 16) == 0 and name != "*":
             return name
     names = ", ".join(name for _, name in socket.if_nameindex())
-    raise UserError(f"No interface has a default route. Give --interface, one of {names}.")
+    raise UserError(f"No interface has a default route. Choose one with --interface: {names}.")
 
 
 class LiveCapture:

@@ -31,8 +31,9 @@ def set_buffer(receiver: socket.socket, size: int) -> None:
     granted = receiver.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) // 2
     if granted < size - 1:
         log.warning(
-            "The kernel allows a capture buffer of only %d kB, and not capture.buffer_mb. "
-            "Set net.core.rmem_max=%d in /etc/sysctl.d, or use the ring backend.",
+            "The kernel allows a capture buffer of only %d kB, which is less than "
+            "capture.buffer_mb. Set net.core.rmem_max=%d in /etc/sysctl.d, or use the ring "
+            "backend.",
             granted >> 10,
             size,
         )

@@ -79,7 +79,7 @@ def _unpack(backup: Path, folder: Path) -> None:
     try:
         with ZipFile(backup) as archive:
             if node_store.FILE_NAME not in archive.namelist():
-                raise BadZipFile(f"it holds no {node_store.FILE_NAME}")
+                raise BadZipFile(f"it contains no {node_store.FILE_NAME}")
             for name in MIGRATIONS.keys() & archive.namelist():
                 if archive.getinfo(name).file_size > MAX_DATABASE_BYTES:
                     raise BadZipFile(f"its {name} is over {MAX_DATABASE_BYTES >> 30} GB")
@@ -96,7 +96,7 @@ def _check(path: Path) -> None:
     with closing(sqlite3.connect(path)) as database:
         (verdict,) = database.execute("PRAGMA quick_check").fetchone()
         if verdict != "ok" or not database.execute("PRAGMA user_version").fetchone()[0]:
-            raise sqlite3.DatabaseError(f"its {path.name} is not whole")
+            raise sqlite3.DatabaseError(f"its {path.name} fails the integrity check")
     open_database(path, MIGRATIONS[path.name]).close()
     with path.open("rb") as file:
         os.fsync(file.fileno())

@@ -143,11 +143,11 @@ class DeviceKeeper:
             if damage.is_damage(error):
                 damage.ask_for_check(self._state_dir / FILE_NAME)
             if not self.trouble:
-                log.error(f"Detection goes on, but devices are not being stored. {error}")
+                log.error(f"Detection continues, but devices are not being stored. {error}")
             self.trouble = str(error)
         else:
             if self.trouble:
-                log.info("Storing devices again.")
+                log.info("Devices are being stored again.")
             self.trouble = None
 
     def _read_without_writing(self) -> None:

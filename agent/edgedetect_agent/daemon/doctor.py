@@ -80,7 +80,7 @@ def _check_interface(capture: CaptureConfig, seconds: float) -> Iterator[CheckRe
                 "sight",
                 "warning",
                 f"In {seconds:g} s, {name} saw no traffic between other hosts, so this node may "
-                "guard only itself.",
+                "be protecting only itself.",
                 f"{remedies.BLIND} On a quiet network, listen longer with --seconds.",
             )
     yield check_offloads(name)
@@ -119,10 +119,11 @@ def check_offloads(interface: str) -> CheckResult:
     return CheckResult(
         "offloads",
         "warning",
-        f"{interface} merges packets ({', '.join(merging)}), which skews counts and sizes.",
-        f"Set edgedetect_agent_disable_offloads, or until the next boot run `ethtool -K "
-        f"{interface} {' '.join(f'{short} off' for short in merging)}`. A gateway forwards more "
-        "slowly without them.",
+        f"{interface} merges packets ({', '.join(merging)}), which distorts packet counts and "
+        "sizes.",
+        "Set edgedetect_agent_disable_offloads in the Ansible inventory, or run `ethtool -K "
+        f"{interface} {' '.join(f'{short} off' for short in merging)}`, which lasts until the "
+        "next boot. A gateway forwards more slowly with merging off.",
     )
 
 
@@ -143,6 +144,8 @@ def check_memory_limit() -> CheckResult:
     return CheckResult(
         "memory",
         "warning",
-        "The memory cgroup is off, so only the agent's own limits hold, and not MemoryMax.",
-        "Set edgedetect_agent_memory_cgroup, or add cgroup_enable=memory to cmdline.txt; reboot.",
+        "The kernel's memory cgroup is off, so the unit's MemoryMax is not enforced. The agent's "
+        "own limits still apply.",
+        "Set edgedetect_agent_memory_cgroup in the Ansible inventory, or add cgroup_enable=memory "
+        "to cmdline.txt. Then reboot.",
     )

@@ -27,7 +27,10 @@ class FlowLog:
         try:
             self._writer.write(flows)
         except OSError as error:
-            log.error(f"Detection goes on, but {self._file.name} ends here: {error.strerror}.")
+            log.error(
+                f"Detection continues, but no more flows can be written to {self._file.name}: "
+                f"{error.strerror}."
+            )
             self.close()
 
     def close(self) -> None:
@@ -46,5 +49,8 @@ def _opening(path: Path) -> str:
             return "" if file.read() == b"\n" else "\n"
     aside = next(name for n in count(1) if not (name := Path(f"{path}.{n}")).exists())
     path.rename(aside)
-    log.warning(f"{path} had other columns than this release writes, and is now {aside}.")
+    log.warning(
+        f"{path} has different columns from those that this release writes, so it was renamed to "
+        f"{aside}."
+    )
     return HEADER

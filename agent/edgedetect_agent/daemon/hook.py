@@ -23,8 +23,8 @@ log = logging.getLogger(__name__)
 def check_program(config: HookConfig) -> None:
     if shutil.which(config.command[0]) is None:
         raise UserError(
-            f"hook.command: {config.command[0]} is not a program that this user may run. "
-            "Give its full path, and each argument as an item of its own."
+            f"hook.command: {config.command[0]} is not a program that this user may run. Give its "
+            "full path, and give each argument as a separate list item."
         )
 
 

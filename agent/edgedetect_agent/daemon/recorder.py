@@ -213,7 +213,7 @@ class Recorder:
                     damage.ask_for_check(self._config.state_dir / FILE_NAME)
                 trouble, self._retry_at = trouble or str(error), time.monotonic() + RETRY_SECONDS
         if trouble and not self.trouble:
-            log.error(f"Detection goes on, but not all is being stored. {trouble}")
+            log.error(f"Detection continues, but some results are not being stored. {trouble}")
         elif self.trouble and not trouble:
             log.info("Storing again.")
         self.trouble = trouble

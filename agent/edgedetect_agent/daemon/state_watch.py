@@ -40,7 +40,7 @@ class StateWatch:
             try:
                 repair.repair_if_damaged(path, LAYOUTS[path.name])
             except (OSError, sqlite3.DatabaseError, UserError) as error:
-                log.error(f"Detection goes on, but {path} cannot be repaired yet: {error}.")
+                log.error(f"Detection continues, but {path} cannot be repaired yet: {error}.")
                 if path.exists():
                     self._unrepaired.add(path)
 
@@ -60,7 +60,9 @@ class StateWatch:
         for path in self._paths:
             with suppress(OSError):
                 self.needs_restart |= self._is_gone(path) or self._is_due_for_repair(path)
-        waiting = [f"{path.name} is damaged, and waits for a repair" for path in self._unrepaired]
+        waiting = [
+            f"{path.name} is damaged and has not been repaired yet" for path in self._unrepaired
+        ]
         self.notice = "; ".join(waiting + damage.notices(self._state_dir)) or None
 
     def _is_gone(self, path: Path) -> bool:

@@ -158,21 +158,21 @@ class Inventory:
             case several:
                 choices = (mac_text(each.mac) if each.mac else each.describe() for each in several)
                 raise UserError(
-                    f"{text!r} fits {len(several)} devices. Give the MAC of the one that you mean, "
-                    f"such as {' or '.join(islice(choices, 5))}."
+                    f"{text!r} matches {len(several)} devices. Give the MAC of the one that you "
+                    f"mean, such as {' or '.join(islice(choices, 5))}."
                 )
 
     def naming(self, device: Device, name: str) -> Name:
         """The order to give it this name, if the name can stand for that device alone."""
         name = name.strip()
         if not name.isprintable() or len(name) > MAX_NAME_LENGTH:
-            raise UserError(f"A name is one line of at most {MAX_NAME_LENGTH} characters.")
+            raise UserError(f"A name must be one line of at most {MAX_NAME_LENGTH} characters.")
         if parse_mac(name) is not None or _parse_address(name) is not None:
-            raise UserError(f"{name} would be taken for a MAC or an address. Choose another name.")
+            raise UserError(f"{name} looks like a MAC or an address. Choose another name.")
         for other in self:
             if name and other is not device and other.given_name.lower() == name.lower():
                 raise UserError(
-                    f"{other.describe()} has that name. If the two are one device, use "
+                    f"{other.describe()} already has that name. If the two are one device, use "
                     "`edgedetect devices merge`."
                 )
         return Name(device.id, name)

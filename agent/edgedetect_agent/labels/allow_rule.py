@@ -60,7 +60,9 @@ class Allow(msgspec.Struct, frozen=True, kw_only=True):
         if entry.ports and entry.protocols and entry.protocols[0] not in PORT_PROTOCOLS:
             raise ValueError(f"{protocol_name(entry.protocols[0])} has no ports")
         if entry.category == CLASSES[BENIGN]:
-            raise ValueError("no incident is Benign. Name the class that it is raised as")
+            raise ValueError(
+                "Benign is not a class of incident. Give the class that the incident has"
+            )
 
     @property
     def entry(self) -> AllowEntry:

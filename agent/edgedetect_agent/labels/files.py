@@ -34,7 +34,7 @@ _SURICATA_CLASSES = {
     "BruteForce": r"brute.?force|password guess|login attempts|ssh scan|frequent .* connections",
     "DDoS": r"\bddos\b",
     "DoS": r"\bdos\b|denial of service|flood",
-    "WebAttack": r"web application attack|web_server|sql injection|nikto|sqlmap|dirbuster",
+    "WebAttack": "web application attack|web_server|sql injection|nikto|sqlmap|dirbuster",
     "PortScan": r"\bscan\b|\bnmap\b|portscan",
     "Bot": r"trojan|botnet|command and control|\bcnc\b",
 }
@@ -57,7 +57,10 @@ def read_labels(path: Path) -> list[Label]:
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise UserError(f"{path} is damaged or cut short ({error}). Copy it again.") from error
     if len(labels) > MAX_LABELS:
-        raise UserError(f"{path} has over {MAX_LABELS:,} labels. Keep those that matter.")
+        raise UserError(
+            f"{path} has more than {MAX_LABELS:,} labels, which is the most that a node holds. "
+            "Remove some."
+        )
     return labels
 
 
@@ -80,8 +83,8 @@ def _refuse_unknown_address_column(table: Table) -> None:
             is_address = re.search(r"(?<![a-z])ip|ip(?![a-z])|addr|host|device", heading.lower())
             if is_address and index not in table.columns.values():
                 raise UserError(
-                    f"{table.name}: the column {heading[:40]!r} may hold either end of the "
-                    "traffic. Name it src_ip or dest_ip."
+                    f"{table.name}: it is not clear whether the column {heading[:40]!r} is the "
+                    "source or the destination. Rename it src_ip or dest_ip."
                 )
 
 
@@ -92,7 +95,10 @@ def _table_label(table: Table, line: int, row: dict[str, str], day_first: bool |
         if re.fullmatch(r"\d+([,.'\s]\d{3})+([.,]\d+)?|\d+,\d+", row[side]):
             return from_number(table.number(row[side], line))
         if re.fullmatch(r"\d([.,]\d{1,8})?[eE]\+?\d+", row[side]):
-            raise ValueError(f"{row[side]} has lost its last digits. Save that column as text")
+            raise ValueError(
+                f"{row[side]} has lost its last digits, probably in a spreadsheet. Save that "
+                "column as text"
+            )
         return parse_time(row[side], as_end=side == "end", day_first=day_first)
 
     port = row.get("dest_port", "")
@@ -108,9 +114,11 @@ def _table_label(table: Table, line: int, row: dict[str, str], day_first: bool |
         time("end"),
     )
     if label.start is not None and label.end is not None and label.end < label.start:
-        raise ValueError("it ends before it starts. Check the order of the two times")
+        raise ValueError("the label ends before it starts. Check the order of the two times")
     if label.category != CLASSES[BENIGN] and label.src is None and label.dest is None:
-        raise ValueError("an attack needs its src_ip or dest_ip, or it would cover all traffic")
+        raise ValueError(
+            "an attack label needs a src_ip or a dest_ip, or it would cover all traffic"
+        )
     return label
 
 
@@ -147,9 +155,9 @@ def _suricata_labels(lines: Iterator[bytes], path: Path) -> Iterator[Label]:
             if event.event_type != "alert":
                 continue
             if text.startswith("edgedetect"):
-                skipped["are EdgeDetect's own verdicts"] += 1
+                skipped["EdgeDetect itself raised"] += 1
             elif category is None:
-                skipped["fit no class"] += 1
+                skipped["match none of EdgeDetect's classes"] += 1
             else:
                 yield _alert_label(event, category)
         except (msgspec.DecodeError, ValueError):

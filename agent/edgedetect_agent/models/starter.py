@@ -29,8 +29,8 @@ def load_detector_model(path: Path | None = None) -> Model:
     model = load_model(path or MODEL_PATH, *_COLUMNS)
     if model.columns != _COLUMNS[model.feature_set] or model.classes != CLASSES:
         raise UserError(
-            f"{path or MODEL_PATH} has other columns or classes than the feature set "
-            f"{model.feature_set!r}. Train it again with this release."
+            f"The columns or classes of {path or MODEL_PATH} do not match the feature set "
+            f"{model.feature_set!r}. Train the model again with this release."
         )
     return model
 

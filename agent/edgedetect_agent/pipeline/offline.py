@@ -94,8 +94,8 @@ def devices_in(
         _account(recording, decoder, table, reader, outcome)
     if inventory.refused:
         log.warning(
-            "Warning: there are more MACs than the list holds, so some are left out. Most of them "
-            "are likely to be forged."
+            "Warning: the device list is full, so some MACs are left out. Most of them are "
+            "probably forged."
         )
     return inventory
 
@@ -117,7 +117,7 @@ def open_flow_file(
 ) -> AbstractContextManager[TextIO]:
     check_readable([path for path in paths if not path.is_dir()])
     if output.is_file() and any(path.is_file() and output.samefile(path) for path in paths):
-        raise UserError(f"{output} is one of the captures. Name another file to write to.")
+        raise UserError(f"{output} is one of the input captures. Name another file to write to.")
     if output == STANDARD_INPUT:
         return nullcontext(sys.stdout)
     kind.check(output)

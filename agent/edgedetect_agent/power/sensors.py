@@ -50,8 +50,8 @@ class Hwmon(Sensor):
         assumed = self._value("shunt_resistor")
         if shunt_ohms is None and assumed == self.DEFAULT_MICRO_OHMS:
             raise NoSensorError(
-                f"the {self.name} has the driver's default shunt of 0.01 ohms, and most boards "
-                "have 0.1. Give the true value as --shunt-ohms or `power.shunt_ohms`"
+                f"the {self.name} is set to the driver's default shunt of 0.01 ohms, but most "
+                "boards have 0.1. Give the true value with --shunt-ohms or `power.shunt_ohms`"
             )
         self._ohms = shunt_ohms or assumed / 1e6
 
@@ -112,9 +112,9 @@ class Pmic(Sensor):
     def __init__(self) -> None:
         if self.watts() is None:
             raise NoSensorError(
-                "`vcgencmd pmic_read_adc` gives no rails. It needs a Pi 5, the group video, and "
-                "access to /dev/vcio_gencmd or, on older systems, /dev/vcio. The playbook grants "
-                "both when `power.sensor` is pmic"
+                "`vcgencmd pmic_read_adc` reports no power rails. It needs a Pi 5, the group "
+                "video, and access to /dev/vcio_gencmd or, on older systems, /dev/vcio. The "
+                "playbook grants both when `power.sensor` is pmic"
             )
 
     def _read(self) -> float:
@@ -149,7 +149,9 @@ def open_sensor(config: PowerConfig, sysfs: Path = SYSFS) -> Sensor | None:
     except (OSError, ValueError) as error:
         raise NoSensorError(f"cannot read hwmon: {error}") from error
     if config.sensor == "hwmon":
-        raise NoSensorError(f"{sysfs}/class/hwmon has no ina219. Load the driver, or choose i2c")
+        raise NoSensorError(
+            f"{sysfs}/class/hwmon has no ina219. Load the driver, or choose the sensor i2c"
+        )
     return None
 
 

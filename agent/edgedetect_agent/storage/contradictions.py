@@ -26,9 +26,9 @@ class Contradiction(NamedTuple):
         others = f" and {counted(self.hosts - 1, 'other host')}" if self.hosts > 1 else ""
         return (
             f"Label {self.entry.number} contradicts a confirmed attack: the fleet has learnt that "
-            f"traffic like that of {self.host}{others} is {self.category}, and goes on finding it. "
-            f"If this label is wrong, run `edgedetect label undo {self.entry.number}`. If the "
-            "lesson is wrong, run `edgedetect fleet withdraw`."
+            f"traffic like that of {self.host}{others} is {self.category}, and continues to "
+            f"detect it. If this label is wrong, run `edgedetect label undo {self.entry.number}`. "
+            "If the lesson is wrong, run `edgedetect fleet withdraw`."
         )
 
 

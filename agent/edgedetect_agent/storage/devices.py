@@ -106,8 +106,9 @@ class DeviceStore:
             if damage.is_damage(error):
                 damage.ask_for_check(self._path)
             raise UserError(
-                f"Cannot use {self._path}: {error}. Check its owner and the free space. If it is "
-                "damaged, the agent keeps what can be read, or you can restore it from a backup."
+                f"Cannot use {self._path}: {error}. Check its owner and the free disk space. If "
+                "it is damaged, the agent repairs it and keeps what can be read, or you can "
+                "restore it from a backup."
             ) from error
 
     def _empty_journal(self) -> None:

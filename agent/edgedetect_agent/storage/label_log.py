@@ -59,7 +59,7 @@ class LabelLog:
         query = "SELECT incident, undone FROM labels WHERE batch = ?"
         row = self._database.execute(query, (min(number, 2**62),)).fetchone()
         if row is None or row[1]:
-            problem = "is undone already" if row else "does not exist"
+            problem = "has already been undone" if row else "does not exist"
             raise UserError(f"Label {number} {problem}. `edgedetect label log` lists them.")
         self._database.execute("UPDATE labels SET undone = ? WHERE batch = ?", (_now(), number))
         incident: int | None = row[0]
@@ -140,5 +140,5 @@ def _to_label(
 def check_row(row: Row) -> None:
     texts = row["category"], row["action"], row["author"], row["flagged_as"] or ""
     if not (row["batch"] and row["made"]) or "\0" in "".join(texts):
-        raise ValueError("it is not whole")
+        raise ValueError("the row is incomplete")
     _to_label(*(row.get(name) for name in _LABEL_COLUMNS.split(", ")))  # type: ignore[arg-type]

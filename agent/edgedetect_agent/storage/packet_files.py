@@ -29,9 +29,9 @@ class PacketFiles:
             return self._path(incident).read_bytes()
         except FileNotFoundError:
             raise UserError(
-                f"No packets are kept for incident {incident.id}. They are kept for "
-                "`devices.keep_days`, as far as `capture.evidence_mb` allows, and only if they "
-                "were still in memory when it was raised."
+                f"No packets are stored for incident {incident.id}. An incident's packets are "
+                "stored only if they were still in memory when it was raised. They are deleted "
+                "after `devices.keep_days`, or sooner if `capture.evidence_mb` is used up."
             ) from None
 
     def trim(self, max_bytes: int, keep_days: int) -> None:

@@ -159,7 +159,7 @@ def check_row(row: Row) -> None:
     numbers = row["start"], row["end"], row["dest_port"], row["kind"]
     has_addresses = len(row["src"]) == len(row["dest"]) == 16
     if not has_addresses or len(row["features"]) % 4 or {*map(type, numbers)} != {int}:
-        raise ValueError("it is not whole")
+        raise ValueError("the row is incomplete")
 
 
 def _sightings(stored: Records) -> Records:

@@ -21,13 +21,16 @@ class ThreatListConfig(msgspec.Struct, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         if (self.file is None) == (self.url is None):
-            raise ValueError("give a file or a url, and not both")
+            raise ValueError("give either a file or a url")
         if self.url is not None:
             parts = urlsplit(self.url)
             if parts.scheme not in ("http", "https") or not parts.hostname:
                 raise ValueError("a url must begin with https:// or http://")
             if parts.username is not None:
-                raise ValueError("a url cannot hold a user name; download such a list to a file")
+                raise ValueError(
+                    "a url cannot contain a user name. Download such a list yourself, and give "
+                    "its file"
+                )
 
     @property
     def title(self) -> str:

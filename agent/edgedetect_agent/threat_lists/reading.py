@@ -40,13 +40,14 @@ def read_list(title: str, stream: io.BufferedReader) -> ThreatList:
     unreadable = counts["unreadable"]
     if unreadable > (max(counts["read"], _HEADING_LINES) if counts["read"] else 0):
         raise UserError(
-            f"{title} is no threat list: {counted(unreadable, 'line')} of "
-            f"{unreadable + counts['read']:,} hold no address, network or domain."
+            f"{title} does not look like a threat list: {counted(unreadable, 'line')} of "
+            f"{unreadable + counts['read']:,} had no address, network or domain."
         )
     if unreadable or counts["left out"]:
         log.info(
-            f"In the threat list {title}, {counted(unreadable, 'line')} had no entry, and "
-            f"{counts['left out']:,} had only private networks, special addresses or popular sites."
+            f"Some of the threat list {title} was left out: {counted(unreadable, 'line')} had no "
+            f"entry, and {counts['left out']:,} had only private networks, reserved addresses or "
+            "popular sites."
         )
     return threats
 

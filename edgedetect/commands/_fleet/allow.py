@@ -14,15 +14,20 @@ if TYPE_CHECKING:
 
 @click.group()
 def allow() -> None:
-    """Sign allow entries for every node, or for some."""
+    """Silence your own traffic on every node, or on some."""
 
 
 @allow.command("add")
 @with_operator
-@click.option("--node", "nodes", multiple=True, help="Only for this node.  [default: all]")
+@click.option(
+    "--node",
+    "nodes",
+    multiple=True,
+    help="Apply the entry only to this node; may be repeated.  [default: all nodes]",
+)
 @entry_options
 def add_entry(operator: "Operator", nodes: tuple[str, ...], entry: "AllowEntry", note: str) -> None:
-    """Silence the traffic that meets every condition given."""
+    """Silence the traffic that meets all the given conditions."""
     from edgedetect_admin.allow_orders import add, describe
 
     click.echo(
@@ -34,7 +39,7 @@ def add_entry(operator: "Operator", nodes: tuple[str, ...], entry: "AllowEntry",
 @with_operator
 @click.argument("numbers", metavar="NUMBER...", nargs=-1, required=True, type=click.IntRange(1))
 def remove_entries(operator: "Operator", numbers: tuple[int, ...]) -> None:
-    """Withdraw entries, by their numbers in `fleet allow list`."""
+    """Remove entries, by their numbers in `fleet allow list`."""
     from edgedetect_admin.allow_orders import describe, remove
 
     click.echo(

@@ -32,11 +32,29 @@ group = click.Group()
 @group.command()
 @click.argument("agents", metavar="[AGENT]...", nargs=-1)
 @directory_option
-@click.option("--broker", metavar="HOST[:PORT]", required=True, help="As the nodes reach it.")
+@click.option(
+    "--broker",
+    metavar="HOST[:PORT]",
+    required=True,
+    help="The address at which the nodes reach the broker.",
+)
 @broker_names_option
-@click.option("--name", default="main", show_default=True, help="Sets fleets on one broker apart.")
-@click.option("--model", type=FILE, help="Train on from this, and not from the starter model.")
-@click.option("--server", "servers", metavar="NAME", multiple=True, help="A holder with no agent.")
+@click.option(
+    "--name",
+    default="main",
+    show_default=True,
+    help="The fleet's name, which tells fleets on one broker apart.",
+)
+@click.option(
+    "--model", type=FILE, help="The model to start training from.  [default: the starter model]"
+)
+@click.option(
+    "--server",
+    "servers",
+    metavar="NAME",
+    multiple=True,
+    help="Add a key holder that watches no traffic; may be repeated.",
+)
 @holders_option
 @aggregator_host_option
 @key_bits_option
@@ -45,9 +63,16 @@ group = click.Group()
 @click.option(
     "--baseline",
     type=click.Choice(["none", "paillier-per-coordinate", "ckks"]),
-    help="Make an experiment on public data with this cipher, which the aggregator decrypts.",
+    help=(
+        "Make an experiment on public data with this cipher. The aggregator can then decrypt each "
+        "update."
+    ),
 )
-@click.option("--weighted", is_flag=True, help="In such an experiment, weight updates by rows.")
+@click.option(
+    "--weighted",
+    is_flag=True,
+    help="With --baseline, weight each update by the number of rows behind it.",
+)
 @json_option
 def init(
     agents: tuple[str, ...],
@@ -60,7 +85,7 @@ def init(
     as_json: bool,
     **choices: Any,
 ) -> None:
-    """Make the keys, the roster and a bundle for each party."""
+    """Create a fleet: its keys, its roster and a bundle for each member."""
     from edgedetect_admin import changes, orders
     from edgedetect_admin.folder import Book
     from edgedetect_agent.models.starter import MODEL_PATH
@@ -84,7 +109,7 @@ def init(
 @group.command()
 @with_operator
 @click.argument("names", metavar="NAME...", nargs=-1, required=True)
-@click.option("--server", is_flag=True, help="As holders with no agent.")
+@click.option("--server", is_flag=True, help="Add them as key holders that watch no traffic.")
 @offline_option
 @json_option
 def enroll(
@@ -105,7 +130,10 @@ def enroll(
 @offline_option
 @json_option
 def revoke(operator: "Operator", offline: bool, as_json: bool, **choices: Any) -> None:
-    """Shut nodes out. If one held a share, a new key is dealt."""
+    """Remove nodes from the fleet.
+
+    If one of them held a key share, the encryption key is replaced.
+    """
     from edgedetect_admin import changes
 
     print_report(operator.change(lambda fleet: changes.revoke(fleet, **choices), offline), as_json)
@@ -121,12 +149,12 @@ def revoke(operator: "Operator", offline: bool, as_json: bool, **choices: Any) -
     "older_than_days",
     metavar="DAYS",
     type=click.FloatRange(0),
-    help="Do nothing unless the key is this old.",
+    help="Do nothing unless the key is at least this old.",
 )
 @offline_option
 @json_option
 def rotate(operator: "Operator", offline: bool, as_json: bool, **choices: Any) -> None:
-    """Deal a new Paillier key. The model is kept."""
+    """Replace the encryption key. The model is kept."""
     from edgedetect_admin import changes
 
     print_report(operator.change(lambda fleet: changes.rotate(fleet, **choices), offline), as_json)
@@ -137,7 +165,10 @@ def rotate(operator: "Operator", offline: bool, as_json: bool, **choices: Any) -
 @broker_names_option
 @json_option
 def renew(operator: "Operator", broker_names: list[str], as_json: bool) -> None:
-    """Renew certificates in their last year. With --broker, move the fleet to that address."""
+    """Renew the certificates that expire within a year.
+
+    With --broker, this also moves the fleet to that address.
+    """
     from edgedetect_admin import changes
 
     wanted = operator.broker, broker_names
@@ -150,12 +181,19 @@ def renew(operator: "Operator", broker_names: list[str], as_json: bool) -> None:
 @with_operator
 @click.argument("site")
 @click.argument("nodes", metavar="[NODE]...", nargs=-1)
-@click.option("--address", metavar="HOST[:PORT]", help="As those nodes reach the site's broker.")
+@click.option(
+    "--address",
+    metavar="HOST[:PORT]",
+    help="The address at which these nodes reach the site's broker.",
+)
 @json_option
 def bridge(
     operator: "Operator", site: str, nodes: list[str], address: str | None, as_json: bool
 ) -> None:
-    """Give SITE a broker of its own for these nodes. With SITE alone, revoke that broker."""
+    """Give a site its own broker, or revoke that broker.
+
+    Each NODE then connects through the broker of SITE. With SITE alone, that broker is revoked.
+    """
     from edgedetect_admin import changes
 
     wanted = site, address, nodes
@@ -168,7 +206,7 @@ def bridge(
 @with_operator
 @json_option
 def publish(operator: "Operator", as_json: bool) -> None:
-    """Send the roster to the nodes, and say who has acknowledged it."""
+    """Send the roster to the nodes, and report who has received it."""
     print_report(operator.publish(), as_json)
 
 
@@ -176,5 +214,5 @@ def publish(operator: "Operator", as_json: bool) -> None:
 @with_operator
 @json_option
 def sync(operator: "Operator", as_json: bool) -> None:
-    """Fetch the fleet's newest roster into a folder that was restored from a backup."""
+    """Bring an operator's folder from a backup up to date."""
     print_report(operator.sync(), as_json)

@@ -34,11 +34,20 @@ def status(operator: "Operator", as_json: bool) -> None:
 
 @group.command()
 @with_operator
-@click.option("-o", "--output", type=FILE, help="A .csv or .json file.  [default: CSV, printed]")
-@click.option("--rounds", is_flag=True, help="A row for each round, not each node's round.")
+@click.option(
+    "-o",
+    "--output",
+    type=FILE,
+    help="The .csv or .json file to write.  [default: CSV on standard output]",
+)
+@click.option(
+    "--rounds",
+    is_flag=True,
+    help="Write one row for each round, instead of one for each node in each round.",
+)
 @json_option
 def costs(operator: "Operator", output: Path | None, rounds: bool, as_json: bool) -> None:
-    """Export what each round cost each node: memory, time, bytes and energy."""
+    """Export the memory, time, bytes and energy of each round."""
     import sys
     from contextlib import nullcontext
 
@@ -63,7 +72,7 @@ def costs(operator: "Operator", output: Path | None, rounds: bool, as_json: bool
 @click.argument("node", default="")
 @json_option
 def incidents(operator: "Operator", node: str, as_json: bool) -> None:
-    """List the latest hundred incidents of the fleet, or of one node."""
+    """List the latest 100 incidents of the fleet or of one node."""
     from edgedetect_admin.display import describe_incidents
 
     with operator.remote() as remote:
@@ -80,9 +89,10 @@ def incidents(operator: "Operator", node: str, as_json: bool) -> None:
 def label(
     operator: "Operator", node: str, incident: str, verdict: str, wide: bool, yes: bool
 ) -> None:
-    """Sign a VERDICT on a node's INCIDENT: confirm, dismiss, or the right class.
+    """Give a verdict on a node's incident.
 
-    INCIDENT is an ID from `fleet incidents`, or only its number if the node has used that once.
+    INCIDENT is an ID from `fleet incidents`. Its number alone is enough if the node has used that
+    number only once. VERDICT is confirm, dismiss, or the right class.
     """
     from edgedetect_admin.verdicts import parse_verdict
 

@@ -13,30 +13,41 @@ if TYPE_CHECKING:
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-offline_option = click.option("--offline", is_flag=True, help="Only write the bundles.")
+offline_option = click.option(
+    "--offline", is_flag=True, help="Write the bundles, but do not contact the broker."
+)
 holders_option = click.option(
-    "--holder", "holders", metavar="NAME", multiple=True, help="Give this agent a key share."
+    "--holder",
+    "holders",
+    metavar="NAME",
+    multiple=True,
+    help="Give this agent a key share; may be repeated.",
 )
 aggregator_host_option = click.option(
     "--aggregator-host",
     metavar="NAME",
-    help="The agent that runs beside the aggregator, and so gets no key share.",
+    help="The agent that runs on the aggregator's host. It gets no key share.",
 )
 key_bits_option = click.option(
-    "--key-bits", type=click.Choice([2048, 3072]), help="[default: 2048]"
+    "--key-bits", type=click.Choice([2048, 3072]), help="The size of the key.  [default: 2048]"
 )
-training_option = click.option("--training", type=FILE, help="Training settings, in YAML.")
+training_option = click.option("--training", type=FILE, help="A YAML file of training settings.")
 min_senders_option = click.option(
-    "--min-senders", type=click.IntRange(0), help="The fewest updates in a sum; 0 for the default."
+    "--min-senders",
+    type=click.IntRange(0),
+    help="The fewest updates that a round needs. 0 means the default.",
 )
 tolerate_option = click.option(
     "--tolerate",
     "tolerance",
     type=click.IntRange(0, 2),
-    help="The fewest compromised nodes to tolerate.  [default: as many as now]",
+    help="How many compromised nodes the key must tolerate.  [default: as many as now]",
 )
 broker_names_option = click.option(
-    "--broker-name", "broker_names", multiple=True, help="Another name or address of the broker."
+    "--broker-name",
+    "broker_names",
+    multiple=True,
+    help="Another name or address for the broker's certificate; may be repeated.",
 )
 directory_option = click.option(
     "--dir",
@@ -54,7 +65,11 @@ def with_operator(function: Callable[..., None]) -> Callable[..., None]:
     """Adds the options, and passes an Operator made of them as the first argument."""
 
     @directory_option
-    @click.option("--broker", metavar="HOST[:PORT]", help="Reach the broker here.")
+    @click.option(
+        "--broker",
+        metavar="HOST[:PORT]",
+        help="The broker's address, if it differs from the usual one.",
+    )
     @click.option(
         "--timeout", type=click.FloatRange(0.1), default=15.0, help="Seconds to wait for an answer."
     )

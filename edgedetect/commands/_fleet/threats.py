@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 @click.group()
 def threats() -> None:
-    """Sign a list of outside addresses and domains that no node should contact."""
+    """Manage the threat list that every node watches for."""
 
 
 @threats.command("add")
@@ -21,11 +21,13 @@ def threats() -> None:
 @click.option(
     "--incident", nargs=2, metavar="NODE ID", help="Add this confirmed incident's outside address."
 )
-@click.option("--note", default="", help="Why it is listed. This stays in your folder.")
+@click.option(
+    "--note", default="", help="The reason for the entry. It stays in the operator's folder."
+)
 def add_entries(
     operator: "Operator", entries: tuple[str, ...], incident: tuple[str, str] | None, note: str
 ) -> None:
-    """List addresses, networks or domains. A domain covers the names under it."""
+    """Add addresses, networks or domains. A domain covers the names under it."""
     from edgedetect_admin.threat_orders import add, describe, outside_party
 
     if incident:
@@ -40,7 +42,7 @@ def add_entries(
 @with_operator
 @click.argument("entries", metavar="ENTRY...", nargs=-1, required=True)
 def remove_entries(operator: "Operator", entries: tuple[str, ...]) -> None:
-    """Take entries off the list."""
+    """Remove entries from the threat list."""
     from edgedetect_admin.threat_orders import describe, remove
 
     click.echo(

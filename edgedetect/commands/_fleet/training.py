@@ -41,7 +41,7 @@ def configure(
     offline: bool,
     as_json: bool,
 ) -> None:
-    """Change the training settings, the fewest updates in a sum, or the aggregator's host."""
+    """Change the fleet's settings."""
     from edgedetect_admin import changes
 
     def edit(fleet: "Folder") -> None:
@@ -57,7 +57,10 @@ def configure(
 @offline_option
 @json_option
 def reopen(operator: "Operator", offline: bool, as_json: bool) -> None:
-    """Let holders decrypt one more sum on the current state, after a spoiled one."""
+    """Let training continue after a spoiled round.
+
+    Key holders decrypt only one sum at each step. This allows them one more.
+    """
     from edgedetect_admin import changes
 
     print_report(operator.change(changes.amend, offline), as_json)
@@ -84,15 +87,20 @@ def rollback(operator: "Operator", model: str, offline: bool, as_json: bool) -> 
 @group.command()
 @with_operator
 @click.argument("nodes", metavar="NODE...", nargs=-1, required=True)
-@click.option("--from", "start", metavar="TIME", help="Such as '2026-03-31 14:00', in local time.")
+@click.option(
+    "--from",
+    "start",
+    metavar="TIME",
+    help="The start of the period in local time, such as '2026-03-31 14:00'.",
+)
 @click.option("--last", metavar="SPAN", help="Instead of --from: 30min, 12h, 7d...")
 def withdraw(
     operator: "Operator", nodes: tuple[str, ...], start: str | None, last: str | None
 ) -> None:
-    """Take a wrong lesson out of the fleet's model.
+    """Remove a wrong lesson from the fleet model.
 
     Each NODE undoes the attack labels that it was given in the period. The fleet goes back to its
-    last model from before it, and trains again on the labels that still stand.
+    last model from before the period, and trains again on the remaining labels.
     """
     from edgedetect_admin import withdrawal
     from edgedetect_shared.errors import as_user_error
@@ -106,9 +114,9 @@ def withdraw(
 @group.command()
 @with_operator
 def widen(operator: "Operator") -> None:
-    """Let a model from an earlier release learn from this release's columns too.
+    """Add this release's features to an older fleet model.
 
-    It keeps all its lessons. Upgrade every node first.
+    The model keeps all its lessons. Upgrade every node first.
     """
     from edgedetect_admin import widening
     from edgedetect_agent.models.starter import load_detector_model, rehearsal
@@ -121,9 +129,9 @@ def widen(operator: "Operator") -> None:
 @click.option(
     "--rounds",
     type=click.IntRange(0, 100_000),
-    help="0 stops. By default, until there is nothing more to learn.",
+    help="The number of rounds; 0 stops training.  [default: until there is nothing more to learn]",
 )
-@click.option("--wait", is_flag=True, help="Return only when training rests.")
+@click.option("--wait", is_flag=True, help="Wait until training has finished.")
 @json_option
 def train(operator: "Operator", rounds: int | None, wait: bool, as_json: bool) -> None:
     """Start training now."""
@@ -148,7 +156,7 @@ def history(operator: "Operator", as_json: bool) -> None:
 @group.command()
 @with_operator
 @click.argument("digest", default="")
-@click.option("-o", "--output", type=FILE, required=True)
+@click.option("-o", "--output", type=FILE, required=True, help="The model file to write.")
 def export(operator: "Operator", digest: str, output: Path) -> None:
     """Save the current model, or one from the history, to a file."""
     outputs.MODEL.check(output)

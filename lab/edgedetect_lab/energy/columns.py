@@ -60,8 +60,8 @@ class NumberColumn:
             return tables.parse_number(text, self._mark) * factor
         except tables.AmbiguousNumberError:
             raise UserError(
-                f"in {self.name!r}, the comma of {text!r} may be a decimal mark or group digits. "
-                "Settle it with --decimal comma or --decimal point"
+                f"in {self.name!r}, the comma in {text!r} may be a decimal mark or a thousands "
+                "separator. Say which with --decimal comma or --decimal point"
             ) from None
         except ValueError:
             with suppress(ValueError):  # A lone decimal comma among whole numbers or points.

@@ -53,8 +53,8 @@ class PowerLog:
         """Stamps without a zone are this computer's local time, on the day of `near`."""
         if self.clock is Clock.ELAPSED:
             raise UserError(
-                f"{self.path} counts elapsed time, so it cannot be laid beside the work. "
-                "Log the date and time, or Unix time."
+                f"{self.path} records elapsed time, so it cannot be matched to the time of the "
+                "measurement. Log the date and time, or Unix time."
             )
         times = self.curve.times
         if self.clock is not Clock.UTC:
@@ -102,18 +102,21 @@ def _read(path: Path, columns: Columns, options: LogOptions) -> PowerLog:
         raise UserError(". Also, ".join(problems))
     good = int((~np.isnan(watts.values)).sum())
     if good < 2:
-        raise UserError("energy needs two readings with their times, and it has fewer")
+        raise UserError("it has fewer than two readings with a time, so no energy can be computed")
     dated = times.clock is not Clock.ELAPSED
     curve, resets = make_curve(times.seconds[stamped], watts.values, options.max_gap, dated)
     if not curve.between().seconds:
         raise UserError(
-            "every step between its readings is over --max-gap"
+            "every gap between its readings is longer than --max-gap"
             if options.max_gap and np.ptp(curve.times)
-            else "no time passes between its stamps. Give the seconds between rows with --interval"
+            else "all its timestamps are the same. Give the seconds between rows with --interval"
         )
     notes += filter(None, [times.note])
     if resets:
-        notes.append(f"The clock went back {resets:,} time(s). The runs between are added up.")
+        notes.append(
+            f"The clock went back {resets:,} time(s). The energy of each stretch between those "
+            "jumps is added up."
+        )
     skipped = columns.rows + columns.misshapen - good
     return PowerLog(path, curve, times.clock, watts.source, skipped, notes)
 

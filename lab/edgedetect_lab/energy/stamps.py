@@ -105,8 +105,8 @@ class StampColumn:
             return True
         if self._scale != 60:
             raise UserError(
-                f"the stamps in {self.name!r} may be hours and minutes, or minutes and seconds. "
-                "Name the last part with --time-unit min or --time-unit s"
+                f"the timestamps in {self.name!r} may be hours and minutes, or minutes and "
+                "seconds. Give the unit of their last part with --time-unit min or --time-unit s"
             )
         return False
 
@@ -139,8 +139,8 @@ def from_numbers(name: str, values: Series, scale: float | None, certain: bool) 
                 return Times(values * unit, Clock.UTC)
             if scale and scale > unit and not certain:
                 raise UserError(
-                    f"{name!r} holds Unix time in a finer unit than its heading says. "
-                    "Settle it with --time-unit"
+                    f"{name!r} holds Unix time in a finer unit than its heading says. Give the "
+                    "true unit with --time-unit"
                 )
     on_a_day = SPREADSHEET_DAYS[0] <= size <= SPREADSHEET_DAYS[1]
     if on_a_day and (scale == DAY_SECONDS or (scale is None and step < 0.0009)):
@@ -149,7 +149,10 @@ def from_numbers(name: str, values: Series, scale: float | None, certain: bool) 
     if scale:
         return Times(values * scale, Clock.ELAPSED)
     if 0.05 * on_a_day + 0.0009 < step < CONVERSION_MILLISECONDS:
-        note = f"{name!r} has no unit. It is read as seconds: the chip is too slow for less."
+        note = (
+            f"{name!r} has no unit. It is read as seconds, because an INA219 is too slow for any "
+            "smaller unit to fit."
+        )
         return Times(values, Clock.ELAPSED, note)
     raise UserError(
         f"{name!r} has no unit, and its steps of {step:g} may be seconds or milliseconds. "

@@ -102,8 +102,8 @@ def _only(readings: Mapping[Quantity, Sequence[Reading]], quantity: Quantity) ->
 
 def _no_unit(reading: Reading, quantity: Quantity) -> UserError:
     return UserError(
-        f"{reading.name!r} has no unit, and its values near {reading.size:g} do not show one. "
-        f"Give --{quantity}-unit {UNIT_EXAMPLES[quantity]}"
+        f"{reading.name!r} has no unit, and its values near {reading.size:g} do not show which "
+        f"one is meant. Give --{quantity}-unit {UNIT_EXAMPLES[quantity]}"
     )
 
 
@@ -123,7 +123,8 @@ def _volts(
             raise _no_unit(volts, Quantity.VOLTAGE)
         volts = volts._replace(scale=fitting[0])
         notes.append(
-            f"{volts.name!r} has no unit. Only {volts.size * fitting[0]:.3g} V fits the chip."
+            f"{volts.name!r} has no unit. It is read as {volts.size * fitting[0]:.3g} V, the only "
+            "value in an INA219's range."
         )
     elif volts.size * volts.scale > 10 * BUS_VOLTS[1] and not options.voltage_unit:
         raise UserError(
@@ -168,7 +169,8 @@ def _checked(
     fitting = [scale for scale in _POWER_UNITS if _agree(power.values * scale, product.values)]
     if fitting and not power.scale:
         notes.append(
-            f"{power.name!r} has no unit. As {_POWER_UNITS[fitting[0]]} it equals {product.source}."
+            f"{power.name!r} has no unit. It is read as {_POWER_UNITS[fitting[0]]}, which agrees "
+            f"with {product.source}."
         )
         return power._replace(scale=fitting[0])
     cause = "Choose with --use power or --use volts-amps"

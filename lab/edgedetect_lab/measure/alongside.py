@@ -24,7 +24,7 @@ def logged_power(path: Path, options: LogOptions, session: MeasuringSession) -> 
         time.sleep(1)
     if not curve.between(start, end).seconds:
         raise UserError(
-            f"{path} does not cover the measurement. Check the two clocks, and set TZ to the "
-            "log's zone if its stamps have none."
+            f"{path} does not cover the time of the measurement. Check both clocks, and set TZ to "
+            "the log's time zone if its timestamps have none."
         )
     return Power(curve, f"{log.source} in {path.name}")

@@ -76,7 +76,11 @@ def _energy(timing: Timing, idle: Sequence[Span], power: Power | None) -> dict[s
         level = fmean(before + after)
         noise = max(abs(fmean(before) - fmean(after)), 2 * pstdev(before + after), level / 1000)
         resolved = median(drawn) - level > noise
-        net = joules(level) if resolved else _unavailable("not resolvable: inside the idle noise")
+        net = (
+            joules(level)
+            if resolved
+            else _unavailable("not resolvable: smaller than the variation at idle")
+        )
     return dict(zip(names, (power.figure(drawn, spans), joules(0), net, coverage), strict=True))
 
 
@@ -173,4 +177,4 @@ def as_text(found: dict[str, Any]) -> str:
         ]
     else:
         parts.append("Energy is unavailable: there is no power sensor, and no --log.")
-    return "\n\n".join([*parts, "Figures are measured, but those with ~ are estimated."])
+    return "\n\n".join([*parts, "Figures marked ~ are estimated. The others are measured."])

@@ -69,7 +69,9 @@ def find_sensor(config: PowerConfig) -> Sensor | None:
     try:
         sensor = open_sensor(config)
     except NoSensorError as error:
-        raise UserError(f"No power reading: {error}. Or go without, with --sensor none.") from error
+        raise UserError(
+            f"No power reading: {error}. To measure without power, use --sensor none."
+        ) from error
     if not sensor and config.sensor == "auto":
         with suppress(NoSensorError):
             return Pmic()
@@ -87,7 +89,7 @@ def run_session(
     """The curve is in Unix time, like the spans."""
     parameters, board = load_model(model or MODEL_PATH, *FEATURE_SETS).parameters, Board()
     if capture and not (capture.is_file() and any(map(len, read_frames(capture)))):
-        raise UserError(f"{capture} is not a file that holds packets.")
+        raise UserError(f"{capture} is not a capture, or has no packets.")
     device: dict[str, str | float] = {
         **board.description(),
         "processor": platform.machine(),

@@ -89,7 +89,10 @@ class Child:
             pause = backoff.next_pause()
             if not self._stopping.is_set():
                 log.warning(
-                    "The %s %s. Detection goes on; retry in %d s.", self._title, outcome, pause
+                    "The %s %s. Detection continues, and the next attempt is in %d s.",
+                    self._title,
+                    outcome,
+                    pause,
                 )
             self._stopping.wait(pause)
 

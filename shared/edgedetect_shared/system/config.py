@@ -91,7 +91,7 @@ def load_config(path: Path, kind: type[Settings]) -> Settings:
 def resolve_path(text: str, config: Path) -> Path:
     """A path as that config file means it."""
     if "\0" in text:
-        raise UserError(f"{config}: the path {text!r} holds a zero byte.")
+        raise UserError(f"{config}: the path {text!r} contains a zero byte.")
     try:
         return config.absolute().parent / Path(os.path.expandvars(text)).expanduser()
     except RuntimeError:

@@ -32,7 +32,7 @@ class PageConfig(ListenConfig, frozen=True, kw_only=True):
             _is_web_address(self.url)
             and self.url.rstrip("/").endswith(f"//{urlsplit(self.url).netloc}")
         ):
-            raise ValueError("url takes a host and no path, such as https://fleet.example.org")
+            raise ValueError("url must be a host with no path, such as https://fleet.example.org")
         if self.key_file and not self.cert_file:
             raise ValueError("key_file needs the cert_file that belongs to it")
 
@@ -53,7 +53,7 @@ class NotifyConfig(msgspec.Struct, frozen=True, kw_only=True):
         if self.heartbeat_url and not _is_web_address(self.heartbeat_url):
             raise ValueError("heartbeat_url must begin with https:// or http://")
         if self.weekly_digest and not self.urls:
-            raise ValueError("weekly_digest needs a receiver under urls")
+            raise ValueError("weekly_digest needs at least one receiver under urls")
 
 
 class HomeAssistantConfig(msgspec.Struct, frozen=True, kw_only=True):

@@ -80,8 +80,9 @@ def open_database(
             _migrate(database, version, migrations[version])
     except sqlite3.DatabaseError as error:
         raise UserError(
-            f"Cannot open {path}: {error}. Check its owner and the free space. If it is damaged, "
-            "start its service, which keeps what can be read, or restore it from a backup."
+            f"Cannot open {path}: {error}. Check its owner and the free disk space. If it is "
+            "damaged, start its service, which repairs it and keeps what can be read, or restore "
+            "it from a backup."
         ) from error
     if version > len(migrations):
         database.close()

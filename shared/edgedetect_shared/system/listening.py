@@ -39,8 +39,8 @@ class Address(NamedTuple):
         except ValueError:
             pass
         raise ValueError(
-            f"'{text}' is no address to listen on: write 127.0.0.1:PORT for this host alone, "
-            "0.0.0.0:PORT for every network, or another of its addresses and a port"
+            f"'{text}' is not an address to listen on. Write 127.0.0.1:PORT for this host only, "
+            "0.0.0.0:PORT for every network, or another of this host's addresses with a port"
         )
 
     @property
@@ -120,8 +120,9 @@ def _bind(address: Address, what: str) -> socket.socket:
             if not told:
                 reason = str(error.strerror).partition(" (while")[0]
                 log.warning(
-                    f"Cannot serve {what} at {address}: {reason}. All else goes on, and this is "
-                    "tried again. Free that address, or change `listen` in the config."
+                    f"Cannot serve {what} at {address}: {reason}. Everything else keeps running, "
+                    "and this will be tried again. Free that address, or change `listen` in the "
+                    "config."
                 )
             told = True
         time.sleep(RETRY_SECONDS)

@@ -62,8 +62,8 @@ def in_parallel(
             ahead.extend(islice(futures, 1))
     except BrokenProcessPool as error:
         raise UserError(
-            "A worker process was killed, most likely for lack of memory. To use only one, put "
-            "`taskset -c 0` before the command."
+            "A worker process was killed, probably because memory ran out. To use only one "
+            "worker, put `taskset -c 0` before the command."
         ) from error
     finally:
         # After an error or an interrupt, nobody wants the items that are under way.

@@ -103,7 +103,9 @@ class Table:
             numbers.clear()
             if any(cells) and cells != self.header and not _COMMENT.match(cells[0]):
                 if any(cells[len(self.header) :]):
-                    raise self.error(line, "more cells than headings. Check the quoting")
+                    raise self.error(
+                        line, "the row has more cells than the header. Check the quoting"
+                    )
                 cells += [""] * (len(self.header) - len(cells))
                 yield line, {name: cells[index] for name, index in self.columns.items()}
 
@@ -112,7 +114,7 @@ class Table:
         try:
             return parse_number(cell, self.decimal_mark)
         except AmbiguousNumberError:
-            problem = f"{cell!r} is ambiguous. Save it without digit grouping"
+            problem = f"{cell!r} is ambiguous. Save it without thousands separators"
             raise self.error(line, problem) from None
         except ValueError:
             raise self.error(line, f"{cell[:40]!r} is not a number. Correct that cell") from None
@@ -189,8 +191,8 @@ def _numbered_lines(file: IO[str], name: str) -> Lines:
             raise UserError(f"{name} is not text. Save the table as CSV.")
         if len(text) == MAX_LINE_CHARACTERS:
             raise UserError(
-                f"{name}, line {number}: over {MAX_LINE_CHARACTERS:,} characters. "
-                "Save the table as CSV, one row a line."
+                f"{name}, line {number}: the line is over {MAX_LINE_CHARACTERS:,} characters "
+                "long. Save the table as CSV, with one row on each line."
             )
         yield number, text
 

@@ -149,7 +149,7 @@ def parse_period(start: str | None, end: str | None, last: str | None) -> tuple[
         raise ValueError("Give either --from or --last")
     since = parse_typed_time(start) if start else until - parse_span(last or "")
     if since > until:
-        raise ValueError("The period must start before it ends, and before now")
+        raise ValueError("The period must start in the past, and before it ends")
     return max(since, 0), until
 
 

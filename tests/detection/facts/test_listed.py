@@ -81,8 +81,8 @@ def test_the_private_networks_of_a_firewalls_list_are_left_out():
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ('<html>\n<a href="https://portal.example/">Log in</a>\n</html>', "no threat list"),
-        ("Too many requests", "no threat list"),
+        ('<html>\n<a href="https://portal.example/">Log in</a>\n</html>', "not look like"),
+        ("Too many requests", "not look like"),
         (gzip.compress(b"198.51.100.7\n" * 99)[:-9], "cut short"),
         ("bad.example\n" * 101, "more than 100 entries"),
     ],
