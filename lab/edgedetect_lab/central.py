@@ -12,9 +12,12 @@ from edgedetect_lab.simulation.prepare import MAX_ENCODER_ROWS, ONE_CLASS, fresh
 from edgedetect_lab.simulation.scenario import PAPER_HIDDEN
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.model.classifier import Model
-from edgedetect_shared.model.training import DEFAULT_EPOCHS, train
+from edgedetect_shared.model.training import DEFAULT_EPOCHS, DEFAULT_WEIGHT_DECAY, train
 
 FINE_TUNING_RATE = 0.001
+# The network would learn a small table by heart, so the weight decay rises as the rows get fewer,
+# and is 1 from this many down. It was chosen on held-out training rows of three public tables.
+ROWS_AT_FULL_DECAY = 500
 
 
 def train_centrally(
@@ -44,8 +47,17 @@ def train_centrally(
 
         encoder = paper.fit_encoder(data, seed)
         model = model_for(data, encoder, PAPER_HIDDEN, seed)
-        data = paper.smote(data, encoder, seed)
+        data, decay = paper.balance(data, encoder, seed), DEFAULT_WEIGHT_DECAY
     else:
         sample = np.random.default_rng(seed).permutation(len(data))[:MAX_ENCODER_ROWS]
         model = fresh_model(data, sample, seed)
-    return train(model, data.rows, data.labels, seed=seed, epochs=epochs, on_epoch=on_epoch)
+        decay = float(np.clip(ROWS_AT_FULL_DECAY / len(data), DEFAULT_WEIGHT_DECAY, 1))
+    return train(
+        model,
+        data.rows,
+        data.labels,
+        seed=seed,
+        epochs=epochs,
+        weight_decay=decay,
+        on_epoch=on_epoch,
+    )

@@ -52,6 +52,11 @@ def fit_encoder(data: Dataset, seed: int, components: int | None = COMPONENTS) -
     return replace(encoder, projection=frozen(axes.components_.T))
 
 
+def balance(data: Dataset, encoder: Encoder, seed: int) -> Dataset:
+    """Undersampling for the binary task, and SMOTE for any other."""
+    return undersample(data, seed) if data.is_binary else smote(data, encoder, seed)
+
+
 def smote(data: Dataset, encoder: Encoder, seed: int, rows_a_class: int = ROWS_A_CLASS) -> Dataset:
     """`rows_a_class` of each class: a sample of a large one, a small one filled up with blends."""
     random = np.random.default_rng(seed)

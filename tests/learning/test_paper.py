@@ -1,9 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from edgedetect_lab import paper
 from edgedetect_lab.data.dataset import Dataset
-from edgedetect_lab.study.classifiers import CLASSIFIERS, classify
+from edgedetect_lab.study.classifiers import CLASSIFIERS, best_value, classify
 from edgedetect_shared.model.classifier import Model
 from tests.learning.rows import made_up
 
@@ -64,4 +66,20 @@ def test_undersampling_evens_the_sides_and_the_check_notices():
 
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_each_classifier_learns(name):
-    assert classify(name, DATA, made_up(300, seed=9), seed=0, binary=True).accuracy > 0.85
+    scores, value = classify(name, DATA.as_binary(), made_up(300, seed=9).as_binary(), seed=0)
+    assert scores.accuracy > 0.85
+    assert value in CLASSIFIERS[name].values
+
+
+def test_the_grid_is_judged_on_rows_that_the_classifier_did_not_see(encoder):
+    data = made_up(4_000).as_binary()
+    noisy = replace(data, labels=data.labels ^ (np.random.default_rng(5).random(len(data)) < 0.2))
+    # A tree with one row in each leaf is perfect on the rows that it has seen, noise included.
+    tree = CLASSIFIERS["decision tree"]._replace(values=(1, 50))
+    assert best_value(tree, noisy, encoder, seed=0) == 50
+
+
+def test_the_binary_task_is_undersampled_and_any_other_is_filled_up(encoder):
+    binary = DATA.as_binary()
+    assert paper.balance(binary, encoder, 0).class_counts() == [min(binary.class_counts())] * 2
+    assert paper.balance(DATA, encoder, 0).class_counts() == [paper.ROWS_A_CLASS] * 7

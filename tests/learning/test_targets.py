@@ -15,12 +15,12 @@ from edgedetect_agent.detectors.interface import Surroundings
 from edgedetect_agent.pipeline.cic_files import cic_rows
 from edgedetect_agent.pipeline.offline import scan_captures
 from edgedetect_lab.central import train_centrally
-from edgedetect_lab.data.load import load_dataset
 from edgedetect_lab.simulation.run import simulate
 from edgedetect_lab.simulation.scenario import Scenario
 from edgedetect_lab.starter.captures import read_manifest
 from edgedetect_lab.starter.judge import judge
 from edgedetect_lab.study.plan import TABLES
+from edgedetect_lab.study.runner import load_seven_classes
 from edgedetect_shared.model.classes import BENIGN, CLASSES
 
 # The rows of each label in all of CIC-IDS2017.
@@ -60,7 +60,7 @@ def paths(data):
 
 @pytest.fixture(scope="module")
 def cic(paths):
-    return [load_dataset([path]) for path in paths]
+    return load_seven_classes(paths[:1], paths[1])
 
 
 @pytest.mark.extended

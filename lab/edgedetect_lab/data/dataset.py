@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from edgedetect_lab.data.labels import UNKNOWN_ATTACK, is_benign
+from edgedetect_lab.data.labels import BINARY, UNKNOWN_ATTACK, is_benign
 from edgedetect_shared.model.arrays import Floats, Integers
 from edgedetect_shared.model.classes import CLASSES
 
@@ -64,6 +64,10 @@ class Dataset:
         return is_benign(self.classes[0])
 
     @property
+    def is_binary(self) -> bool:
+        return len(self.classes) == len(BINARY) and self.has_benign
+
+    @property
     def rows_left_out(self) -> int:
         return sum(
             n for why, n in self.left_out.items() if why not in (EMPTY, REPEATED_HEADER, TOTAL)
@@ -100,6 +104,10 @@ class Dataset:
         kept = [index for index, name in enumerate(self.columns) if name not in columns]
         names = tuple(self.columns[index] for index in kept)
         return replace(self, columns=names, rows=self.rows.take(kept, axis=1))
+
+    def as_binary(self) -> Self:
+        """Every class but the first, which must be the benign one, becomes one class of attack."""
+        return replace(self, labels=self.labels.clip(max=1), classes=BINARY, unknown_labels=())
 
     def describe(self) -> str:
         counts = zip((*self.classes, UNKNOWN_ATTACK), np.bincount(self.labels), strict=False)

@@ -15,7 +15,7 @@ from edgedetect_lab.simulation.prepare import Start, prepare
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.learning import PrivacySettings, TrainingSettings
 from edgedetect_shared.learning.compression import sends_floats
-from edgedetect_shared.model.arrays import Floats, Integers
+from edgedetect_shared.model.arrays import Floats, Integers, Rows
 from edgedetect_shared.system.extras import needing_extra
 
 with needing_extra("lab"):
@@ -42,7 +42,14 @@ def leakage(data: Dataset, view: str, epsilon: float | None, seed: int) -> dict[
     if view == "float":
         settings = with_changes(settings, compression="float32")
     observer = _Observer(replace(start, model=federation.model), settings, view == "sum", seed)
-    return {"rebuilt": observer.rebuild(), "membership": observer.guess_membership()}
+    return observer.rebuild() | {"membership": observer.guess_membership()}
+
+
+def psnr(guess: Rows, truth: Rows) -> float:
+    """The peak signal-to-noise ratio in decibels. A column's range stands for its peak."""
+    peaks = np.ptp(truth, axis=0)
+    errors = (guess - truth)[:, peaks > 0] / peaks[peaks > 0]
+    return float(-10 * np.log10(np.square(errors).mean()))
 
 
 class _Observer:
@@ -51,8 +58,8 @@ class _Observer:
         self._random = np.random.default_rng(seed)
         self._private = self._random.permutation(np.concatenate(start.shards))
 
-    def rebuild(self) -> float:
-        """The fraction of variance explained in the columns of a flow that is a site's only one.
+    def rebuild(self) -> dict[str, float]:
+        """How well the columns of a flow that is a site's only one are recovered.
 
         Such an update to the first layer is nearly an outer product with the flow's inputs. The
         observer learns to read that factor by playing the site on public rows.
@@ -67,8 +74,13 @@ class _Observer:
         columns = np.arcsinh(rows)
         known, truth = columns[: len(public)], columns[len(public) :]
         reader = RidgeCV(np.logspace(-3, 3, 7)).fit(factors[: len(public)], known)
-        error = np.square(reader.predict(factors[len(public) :]) - truth).sum()
-        return float(1 - error / np.square(known.mean(axis=0) - truth).sum())
+        guess, blind_guess = reader.predict(factors[len(public) :]), known.mean(axis=0)
+        error, blind_error = (np.square(each - truth).sum() for each in (guess, blind_guess))
+        return {
+            "rebuilt": float(1 - error / blind_error),
+            "psnr": psnr(guess, truth),
+            "blind_psnr": psnr(blind_guess, truth),
+        }
 
     def guess_membership(self) -> float:
         """The area under the ROC curve of telling a small site's rows from others; 0.5 is chance.

@@ -1,11 +1,12 @@
 """The study's tables: a trial for each row."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from edgedetect_lab.simulation.poison import KINDS
 from edgedetect_lab.simulation.scenario import Scenario
+from edgedetect_lab.study.tables import Comparison, ScoreTable, SignificanceTable, StudyTable
 from edgedetect_lab.study.trials import (
+    BenignOrAttack,
     Central,
     CompanionTopK,
     Federated,
@@ -19,16 +20,12 @@ from edgedetect_lab.study.trials import (
 from edgedetect_shared.model.classes import BOT, CLASSES, DDOS
 
 
-@dataclass(frozen=True)
-class StudyTable:
-    title: str
-    columns: tuple[str, ...]
-    rows: dict[str, Trial]
-    seeds: int = 3
-
-
 def _run(clients: int = 10, split: str = "iid", **options: Any) -> Federated:
     return Federated(Scenario(clients=clients, split=split, **options))
+
+
+def _uneven(**options: Any) -> Federated:
+    return _run(10, "dirichlet:0.1", **options)
 
 
 _SCORES = ("accuracy", "macro_f1", "least_recall")
@@ -53,7 +50,7 @@ _STRONGEST: dict[str, Trial] = {
     **{f"simulate, {recipe} recipe": _run(recipe=recipe) for recipe in _RECIPES},
     "random forest, raw columns": OnRawColumns("random forest"),
 }
-_FED_AVG = _run(10, "dirichlet:0.1", compression="float32", changes=("momentum=0", "drift_rate=0"))
+_FED_AVG = _uneven(compression="float32", changes=("momentum=0", "drift_rate=0"))
 _COMPRESSIONS: dict[str, dict[str, Any]] = {
     **{
         name: {"compression": name}
@@ -80,8 +77,8 @@ _HARD_CASES: dict[str, dict[str, Any]] = {
     "the Bot site leaves": {"leaves": BOT - 1},
 }
 
-TABLES = {
-    "learning": StudyTable(
+TABLES: dict[str, StudyTable] = {
+    "learning": ScoreTable(
         "The default settings",
         _SCORES,
         {
@@ -102,43 +99,42 @@ TABLES = {
             ),
             "500 clients, IID": _run(500),
         },
-        seeds=5,
     ),
-    "headline": StudyTable(
+    "headline": ScoreTable(
         "The two recipes beside a central forest: 10 clients, IID",
-        ("accuracy", "balanced_accuracy", "macro_f1"),
+        ("accuracy", "balanced_accuracy", "macro_f1", "unknown_attacks_found"),
         _STRONGEST,
     ),
-    "repeats": StudyTable(
+    "repeats": ScoreTable(
         "Without the test rows that equal a training row in all but timing",
         ("accuracy", "balanced_accuracy", "macro_f1", "repeats"),
         {name: WithoutRepeats(trial) for name, trial in _STRONGEST.items()},
     ),
-    "steps": StudyTable(
+    "steps": ScoreTable(
         "From our rule to the paper's, one change a row: 10 clients, Dirichlet 0.1",
         ("accuracy", "balanced_accuracy", "macro_f1"),
         {
-            "the default": _run(10, "dirichlet:0.1"),
+            "the default": _uneven(),
             **{
-                name: _run(10, "dirichlet:0.1", changes=_TOWARDS_SIGNS[:count])
+                name: _uneven(changes=_TOWARDS_SIGNS[:count])
                 for count, name in enumerate(
                     ("no residual", "and no drift correction", "and no momentum"), start=1
                 )
             },
-            "and a shorter vote: plain signs": _run(10, "dirichlet:0.1", compression="sign"),
-            "and the paper's threshold": _run(10, "dirichlet:0.1", compression="paper"),
+            "and a shorter vote: plain signs": _uneven(compression="sign"),
+            "and the paper's threshold": _uneven(compression="paper"),
         },
     ),
-    "companion": StudyTable(
+    "companion": ScoreTable(
         "The companion's top-k: 10 clients, Dirichlet 0.1",
         ("accuracy", "macro_f1", "upload_bytes_per_round"),
         {
             "float32 FedAvg": _FED_AVG,
             "each client's own indices": CompanionTopK(_FED_AVG.scenario),
-            "public indices": _run(10, "dirichlet:0.1", compression="top-k"),
+            "public indices": _uneven(compression="top-k"),
         },
     ),
-    "parts": StudyTable(
+    "parts": ScoreTable(
         "The default less one part: 10 clients, each attack at one",
         _SCORES,
         {
@@ -155,23 +151,23 @@ TABLES = {
             }.items()
         },
     ),
-    "central": StudyTable("Seven classes", (*_SCORES[:2], *CLASSES), _CENTRAL),
-    "columns": StudyTable(
+    "central": ScoreTable("Seven classes", (*_SCORES[:2], "chosen", *CLASSES), _CENTRAL),
+    "columns": ScoreTable(
         "Seven classes, without the port and window columns",
         _SCORES,
         {name: WithoutPortAndWindow(trial) for name, trial in _CENTRAL.items()},
     ),
-    "binary": StudyTable(
+    "binary": ScoreTable(
         "Benign or attack",
-        ("accuracy", "macro_f1", "false_positive_rate"),
-        {name: Central(name, binary=True) for name in _CLASSIFIERS},
+        ("accuracy", "macro_f1", "false_positive_rate", "chosen"),
+        {name: BenignOrAttack(trial) for name, trial in _CENTRAL.items()},
     ),
-    "sample": StudyTable(
+    "sample": ScoreTable(
         "Columns in which a sample differs from the whole, by Kolmogorov-Smirnov",
         ("uniform", "undersampled"),
         {"training rows": SampleCheck()},
     ),
-    "ablation": StudyTable(
+    "ablation": ScoreTable(
         "The paper's recipe, one part changed: 10 clients, IID",
         _SCORES,
         {
@@ -183,25 +179,24 @@ TABLES = {
             "our encoder": _run(recipe="paper", encoder="ramps"),
         },
     ),
-    "compression": StudyTable(
+    "compression": ScoreTable(
         "Compression: 10 clients, Dirichlet 0.1",
         (*_SCORES[:2], *_COSTS),
         {
-            f"{name}, {encoder} encoder": _run(10, "dirichlet:0.1", encoder=encoder, **options)
+            f"{name}, {encoder} encoder": _uneven(encoder=encoder, **options)
             for encoder in ("ramps", "paper")
             for name, options in _COMPRESSIONS.items()
         },
     ),
-    "encryption": StudyTable(
+    "encryption": ScoreTable(
         "Encryption: 3 clients, 5 rounds",
         ("accuracy", "upload_bytes_per_round", "seconds"),
         {
             name: _run(3, rounds=5, encryption=name)
             for name in ("none", "paillier", "paillier-per-coordinate", "ckks")
         },
-        seeds=1,
     ),
-    "privacy": StudyTable(
+    "privacy": ScoreTable(
         "Differential privacy for each row, delta 1e-5",
         (*_SCORES, "Bot"),
         {
@@ -222,7 +217,7 @@ TABLES = {
             ),
         },
     ),
-    "scale": StudyTable(
+    "scale": ScoreTable(
         "Fleet size, IID",
         (*_SCORES[:2], *_COSTS[1:]),
         {
@@ -231,36 +226,42 @@ TABLES = {
             for recipe in _RECIPES
         },
     ),
-    "uneven": StudyTable(
+    "uneven": ScoreTable(
         "Uneven data",
         _SCORES,
         {
-            f"{clients} clients, {split}, {name}": _run(clients, split, **options)
+            f"{clients} clients, {split}, {recipe}": _run(clients, split, recipe=recipe)
             for clients, split in ((50, "dirichlet:0.5"), (50, "dirichlet:0.1"), (10, _ALONE))
-            for name, options in dict[str, dict[str, Any]](
-                {
-                    "default": {},
-                    "paper": {"recipe": "paper"},
-                    "paper without FedProx": {"recipe": "paper", "changes": ("proximal=0",)},
-                    "paper with plain sign": {"recipe": "paper", "compression": "sign"},
-                }
-            ).items()
+            for recipe in _RECIPES
         },
     ),
-    "claims": StudyTable(
-        "Further cases that the paper reports",
+    "claims": ScoreTable(
+        "Further cases that the paper and its companion report",
         (*_SCORES, "rounds"),
         {
             "10 clients, paper, 500 rounds": _run(recipe="paper", rounds=500),
+            "50 clients, Dirichlet 0.1, paper without FedProx": _run(
+                50, "dirichlet:0.1", recipe="paper", changes=("proximal=0",)
+            ),
+            "50 clients, Dirichlet 0.1, paper with plain signs": _run(
+                50, "dirichlet:0.1", recipe="paper", compression="sign"
+            ),
             **{
-                f"50 clients, Dirichlet 0.1, 5% flip, {recipe}": _run(
-                    50, "dirichlet:0.1", poison="sign-flip:0.05", recipe=recipe
+                f"50 clients, Dirichlet 0.1, {share:.0%} flip, {recipe}": _run(
+                    50, "dirichlet:0.1", poison=f"sign-flip:{share}", recipe=recipe
                 )
+                for share in (0.05, 0.2)
                 for recipe in _RECIPES
+            },
+            **{
+                f"20 clients, Dirichlet 0.5, 5% flip, {name}": _run(
+                    20, "dirichlet:0.5", poison="sign-flip:0.05", aggregate=name
+                )
+                for name in ("median", "trimmed-mean", "multi-krum", "fltrust")
             },
         },
     ),
-    "poisoning": StudyTable(
+    "poisoning": ScoreTable(
         "20% bad clients of 20, Dirichlet 0.5",
         (*_SCORES, "backdoor_success"),
         {
@@ -269,9 +270,36 @@ TABLES = {
             for name, options in _RULES.items()
         },
     ),
-    "leakage": StudyTable(
+    "significance": SignificanceTable(
+        "Which differences are more than chance: 10 clients",
+        {
+            "the default less the paper's recipe, IID": Comparison(_run(), _run(recipe="paper")),
+            "the default less a central forest, IID": Comparison(
+                _run(), OnRawColumns("random forest")
+            ),
+            "our encoder less the paper's": Comparison(_uneven(), _uneven(encoder="paper")),
+            "one bit less float32": Comparison(_uneven(), _uneven(compression="float32")),
+            "the default less plain signs": Comparison(_uneven(), _uneven(compression="sign")),
+            "plain signs less the paper's threshold": Comparison(
+                _uneven(compression="sign"), _uneven(compression="paper")
+            ),
+            "the residual": Comparison(_uneven(), _uneven(changes=("residual_limit=0",))),
+            **{
+                f"{part}, when the Bot site leaves": Comparison(
+                    _run(10, _ALONE, leaves=BOT - 1),
+                    _run(10, _ALONE, leaves=BOT - 1, changes=(change,)),
+                    "least_recall",
+                )
+                for part, change in (
+                    ("the residual", "residual_limit=0"),
+                    ("drift correction", "drift_rate=0"),
+                )
+            },
+        },
+    ),
+    "leakage": ScoreTable(
         "Leakage",
-        ("rebuilt", "membership"),
+        ("rebuilt", "psnr", "blind_psnr", "membership"),
         {
             f"{name}, epsilon {epsilon or 'none'}": Leakage(view, epsilon)
             for epsilon in (None, 8)

@@ -10,13 +10,10 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-import numpy as np
-
 from edgedetect_lab.data.dataset import Dataset
-from edgedetect_lab.data.labels import STRAY_SHARE
 from edgedetect_lab.data.load import load_dataset
-from edgedetect_lab.study.plan import StudyTable
-from edgedetect_lab.study.report import render
+from edgedetect_lab.study.report import Results, render
+from edgedetect_lab.study.tables import StudyTable
 from edgedetect_lab.study.trials import Figures, Trial
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.learning import TrainingSettings
@@ -45,7 +42,7 @@ class Study:
         jobs = (
             (trial, seed)
             for table in self.tables
-            for trial in table.rows.values()
+            for trial in table.trials
             for seed in range(self.seeds or table.seeds)
         )
         return [job for job in dict.fromkeys(jobs) if not self._path(job).exists()]
@@ -63,11 +60,11 @@ class Study:
             write_durably(self._path(job), json.dumps(record).encode())
             on_result()
 
-    def results(self, table: StudyTable) -> dict[str, list[Figures]]:
+    def results(self, table: StudyTable) -> Results:
         seeds = range(self.seeds or table.seeds)
         return {
-            name: [json.loads(self._path((trial, seed)).read_bytes())["figures"] for seed in seeds]
-            for name, trial in table.rows.items()
+            trial: [json.loads(self._path((trial, seed)).read_bytes())["figures"] for seed in seeds]
+            for trial in table.trials
         }
 
     def write_report(self) -> Path:
@@ -113,20 +110,14 @@ class Study:
 
 
 def load_seven_classes(paths: Sequence[Path], test_path: Path) -> tuple[Dataset, Dataset]:
-    """The published task has seven classes, so stray attacks outside them are left out."""
+    """A test row of any other attack stays in, and is right if it is called an attack."""
     train = load_dataset(paths)
     if train.is_table or train.classes != CLASSES:
         raise UserError(
             "The study needs the columns and the seven classes of CIC-IDS2017. "
             "Use `train` and `simulate` for other tables."
         )
-    test = load_dataset([test_path], like=train)
-    if np.sum(~test.known) > STRAY_SHARE * np.count_nonzero(test.labels):
-        raise UserError(
-            f"{test_path} has many attacks outside the seven classes, such as "
-            f"{test.unknown_labels[0][:40]!r}. Score it with `evaluate` or `simulate`."
-        )
-    return train, test.drop_unknown_in_place()
+    return train, load_dataset([test_path], like=train)
 
 
 def _start_worker(train: Dataset, test: Dataset) -> None:

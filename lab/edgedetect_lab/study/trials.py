@@ -54,14 +54,22 @@ class Central:
     """`name` is a recipe of `edgedetect train`, or one of the paper's classifiers."""
 
     name: str
-    binary: bool = False
 
     def run(self, train: Dataset, test: Dataset, seed: int) -> Figures:
         if self.name in ("default", "paper"):
             return _flat(score(train_centrally(train, self.name, seed), test))
         from edgedetect_lab.study.classifiers import classify
 
-        return _flat(classify(self.name, train, test, seed, self.binary))
+        scores, setting = classify(self.name, train, test, seed)
+        return _flat(scores) | {"chosen": setting}
+
+
+@dataclass(frozen=True)
+class BenignOrAttack:
+    trial: Trial
+
+    def run(self, train: Dataset, test: Dataset, seed: int) -> Figures:
+        return self.trial.run(train.as_binary(), test.as_binary(), seed)
 
 
 @dataclass(frozen=True)
@@ -131,6 +139,7 @@ def _flat(scores: Scores) -> Figures:
         "balanced_accuracy": scores.balanced_accuracy,
         "macro_f1": scores.macro_f1,
         "false_positive_rate": scores.false_positive_rate or 0,
+        "unknown_attacks_found": scores.unknown_attacks_found,
         "least_recall": min(scores.recall.values()),
         **scores.recall,
     }
