@@ -41,7 +41,7 @@ def _with_macs(entry: "AllowEntry") -> "AllowEntry":
         if (name := getattr(entry, field)) and not parse_mac(name):
             with open_devices(_config().state_dir) as store:
                 device = store.inventory().one(name)
-            click.echo(f"{name} is {device.describe()}.")
+            click.echo(f"The entry is for the device {device.describe()}.")
             entry = replace(entry, **{field: mac_text(device.mac) if device.mac else name})
     return entry
 

@@ -8,6 +8,7 @@ import click
 from edgedetect.commands._site import with_site
 
 if TYPE_CHECKING:
+    from edgedetect_agent.storage.incidents import StoredIncident
     from edgedetect_agent.storage.node_store import NodeStore
 
 
@@ -59,9 +60,11 @@ def command(
         _write_packets(site, numbers, pcap)
     matches = matcher(category, address, last, unlabelled)
     named = [site.incidents.get(number) for number in reversed(numbers)]
-    found = list(islice(filter(matches, named or site.incidents.newest_first()), limit))
+    found = list(
+        islice(filter(matches, named or site.incidents.newest_first()), len(named) or limit)
+    )
     for stored in reversed(found):
-        notes = [stored.verdict, None if stored.incident.closed else "open"]
+        notes = [_verdict_note(stored), None if stored.incident.closed else "open"]
         line = f"#{stored.incident.id} {to_line(stored.incident)}"
         line += "".join(f" [{note}]" for note in notes if note)
         if as_json:
@@ -70,6 +73,13 @@ def command(
             click.echo("\n".join([line, *(evidence_lines(stored.incident) if numbers else ())]))
     if not found:
         click.echo("No incidents.", err=True)
+
+
+def _verdict_note(stored: "StoredIncident") -> str | None:
+    if stored.verdict in (None, "dismissed"):
+        return stored.verdict
+    is_confirmed = stored.verdict == stored.incident.category
+    return "confirmed" if is_confirmed else f"reclassified as {stored.verdict}"
 
 
 def _write_packets(site: "NodeStore", numbers: tuple[int, ...], output: Path) -> None:

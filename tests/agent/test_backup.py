@@ -41,6 +41,16 @@ def test_a_restore_keeps_what_it_replaces_and_works_on_a_new_card(saved, tmp_pat
     assert (tmp_path / "new/devices.db").exists() and file.stat().st_mode & 0o077 == 0
 
 
+def test_further_restores_keep_the_original_files_up_to_a_limit(saved):
+    file, state = saved
+    for _ in range(backup.KEPT_RESTORES):
+        assert backup.restore(file, state)
+    assert remembered(state / "before-restore") == b"then"
+    assert remembered(state / "before-restore.4") == b"now"
+    assert backup.restore(file, state)
+    assert len(list(state.glob("before-restore*"))) == backup.KEPT_RESTORES
+
+
 def test_a_damaged_store_is_restored_but_never_replaces_a_good_backup(saved):
     file, state = saved
     for name in ("site.db", "fleet.db"):

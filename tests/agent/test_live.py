@@ -108,7 +108,7 @@ def test_a_scan_is_reported_dismissed_and_reported_again_once_undone(
     assert json.loads(heard.read_text())["incident"] == alert["incident"]
 
     wait_for(lambda: cli("incidents", *state).stdout)
-    assert "dismiss incident 1" in cli("label", "dismiss", 1, *state).stdout
+    assert "dismisses incident 1" in cli("label", "dismiss", 1, *state).stdout
     wait_for(lambda: "[open]" not in cli("incidents", *state).stdout)
     wire.send("scan")
     time.sleep(2.5)

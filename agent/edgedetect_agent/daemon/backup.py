@@ -11,6 +11,7 @@ import tempfile
 import time
 import zlib
 from contextlib import closing, suppress
+from itertools import pairwise
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
@@ -23,6 +24,8 @@ from edgedetect_shared.system.locking import lock
 MIGRATIONS = {each.FILE_NAME: each.MIGRATIONS for each in (node_store, devices)}
 # Checked files wait in the first folder until no agent runs. What they replace goes to the second.
 WAITING_FOLDER, REPLACED_FOLDER = "restore", "before-restore"
+# The replaced files of this many restores are kept.
+KEPT_RESTORES = 5
 # Many times what a node's stores hold at their own limits.
 MAX_DATABASE_BYTES = 4 << 30
 POLL_SECONDS = 1.0
@@ -66,6 +69,7 @@ def restore(backup: Path, state_dir: Path) -> bool:
             for path in (checked, *checked.iterdir()):
                 os.chown(path, owner.st_uid, owner.st_gid)
         shutil.rmtree(waiting, ignore_errors=True)
+        _keep_earlier_replaced_files(state_dir)
         checked.rename(waiting)
     deadline = time.monotonic() + RESTART_SECONDS
     while not finish_restore(state_dir):
@@ -73,6 +77,17 @@ def restore(backup: Path, state_dir: Path) -> bool:
             return False
         time.sleep(POLL_SECONDS)
     return True
+
+
+def _keep_earlier_replaced_files(state_dir: Path) -> None:
+    """Someone who restores the wrong backup, and then another, still has the original files."""
+    names = [REPLACED_FOLDER, *(f"{REPLACED_FOLDER}.{n}" for n in range(1, KEPT_RESTORES))]
+    folders = [state_dir / name for name in names]
+    if folders[0].exists():
+        shutil.rmtree(folders[-1], ignore_errors=True)
+        for newer, older in reversed(list(pairwise(folders))):
+            if newer.exists():
+                newer.rename(older)
 
 
 def _unpack(backup: Path, folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""Labels and allow entries as a line for people."""
+"""Labels and allow entries as lines of text for the operator."""
 
 import time
 
@@ -9,12 +9,20 @@ from edgedetect_agent.labels.label import LabelEntry
 from edgedetect_shared.model.classes import CLASSES
 from edgedetect_shared.text.words import counted
 
+_VERBS = {
+    "confirm": "confirms",
+    "dismiss": "dismisses",
+    "reclassify": "reclassifies",
+    "clean": "marks a period as clean",
+    "import": "imports",
+}
+
 
 def describe_allowed(heading: str, allowed: Allowed) -> str:
-    entry, origin = allowed.entry, f"{local_time(allowed.made)}, {allowed.author}"
+    entry, origin = allowed.entry, f"added by {allowed.author} on {local_time(allowed.made)}"
     ended = entry.until is not None and entry.until <= time.time_ns() // 1000
-    remarks = "".join(f" ({each})" for each in (allowed.note, "ended" * ended) if each)
-    return f"{heading} {allowed.number}, {origin}: allows {describe_entry(entry)}{remarks}"
+    remarks = "".join(f" ({each})" for each in (allowed.note, "expired" * ended) if each)
+    return f"{heading} {allowed.number}, {origin}, allows {describe_entry(entry)}{remarks}"
 
 
 def describe(entry: LabelEntry) -> str:
@@ -24,7 +32,8 @@ def describe(entry: LabelEntry) -> str:
         for word, value in (("from", label.src), ("to", label.dest))
         if value is not None
     ]
-    scope += [f"flagged as {label.flagged_as}"] if label.flagged_as else []
+    if label.flagged_as not in (None, label.category):
+        scope.append(f"that was flagged as {label.flagged_as}")
     scope += [
         f"{word} {local_time(value)}"
         for word, value in (("since", label.start), ("until", label.end))
@@ -35,14 +44,18 @@ def describe(entry: LabelEntry) -> str:
         if entry.labels == 1 or entry.incident
         else f"{entry.labels:,} labels"
     )
-    action = entry.action + (f" incident {entry.incident}" if entry.incident else "")
+    verb, _, source = entry.action.partition(" ")
+    subject = f"incident {entry.incident}" if entry.incident else source
+    action = f"{_VERBS.get(verb, verb)} {subject}".strip()
     state = (
-        f"undone {local_time(entry.undone)}" if entry.undone else counted(entry.samples, "sample")
+        f"undone on {local_time(entry.undone)}"
+        if entry.undone
+        else counted(entry.samples, "sample")
     )
     if entry.action == "dismiss":
-        what = f"silences {describe_entry(label.allow_entry)}"
+        what = f"it silences {describe_entry(label.allow_entry)}"
         state = state if entry.undone else "in force"
     elif label.category not in CLASSES and not entry.undone:
-        state = "the model has no such class to learn"
-    origin = f"{local_time(entry.made)}, {entry.author}, {action}"
+        state = "not used for training, since the model has no such class"
+    origin = f"given by {entry.author} on {local_time(entry.made)}, {action}"
     return f"Label {entry.number}, {origin}: {what} ({state})"

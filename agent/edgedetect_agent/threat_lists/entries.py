@@ -51,12 +51,37 @@ def entries_in(line: str) -> list[Entry] | None:
     if len(fields) > 1 and fields[0] in _SINKS:
         names = map(parse_entry, fields[1:])
         return [name for name in names if isinstance(name, str) and can_be_threat(name)]
+    if len(fields) > 1 and (row := _row_of_entries(fields)):
+        return [entry for entry in row if can_be_threat(entry)]
     for field in fields:
         if "://" in field:
             return _host_of(field)
         if (entry := parse_entry(field)) is not None:
             return [entry] if can_be_threat(entry) else []
     return None
+
+
+def _row_of_entries(fields: list[str]) -> list[Entry] | None:
+    """A line that holds only addresses, or only domains, lists them all.
+
+    Any other line is a row of a table, whose later cells describe the first entry.
+    """
+    row: list[Entry] = []
+    for field in fields:
+        if field not in ("[", "]"):
+            entry = parse_entry(field)
+            if entry is None or (row and not _can_follow(row[0], entry)):
+                return None
+            row.append(entry)
+    return row
+
+
+def _can_follow(first: Entry, later: Entry) -> bool:
+    """A table may give a threat's shared host, the brand that it imitates, or its victim."""
+    if isinstance(later, str):
+        return isinstance(first, str) and not domain_of(later).popular
+    is_inside = any(span.first <= later.first <= span.last for span in _INSIDE_SPANS)
+    return not (isinstance(first, str) or is_inside)
 
 
 def parse_entry(text: str) -> Entry | None:

@@ -60,8 +60,18 @@ def _as_text(stream: io.BufferedReader) -> io.TextIOWrapper:
 
 def _entries(title: str, text: io.TextIOWrapper, counts: Counter[str]) -> Iterator[Entry]:
     characters = found = 0
+    is_cut = False
     while line := text.readline(MAX_LINE):
         characters += len(line)
+        is_rest, is_cut = is_cut, len(line) == MAX_LINE and not line.endswith("\n")
+        # The rest of a long URL or comment is not needed. Any other line would lose entries.
+        if is_rest:
+            line = ""
+        elif is_cut and "://" not in line and not line.startswith(COMMENT_MARKS):
+            raise UserError(
+                f"The threat list {title} has a line of over {MAX_LINE:,} characters. "
+                "Save it with one entry on each line."
+            )
         if (line := line.strip()) and not line.startswith(COMMENT_MARKS):
             # A web page, such as an error or a login, names hosts in its links.
             entries = None if line.startswith("<") else entries_in(line)

@@ -65,6 +65,27 @@ def test_a_domain_in_any_usual_form(content):
     assert [*map(listing(content).listed_domain, names)] == ["bad.example"] * 2 + [None] * 3
 
 
+@pytest.mark.parametrize("line", ["{}, {}", "{} {}", "{};{}", '["{}", "{}"]'])
+def test_several_entries_on_one_line_are_all_listed(line):
+    addresses, names = ("198.51.100.7", "203.0.113.9"), ("bad.example", "worse.example")
+    threats = listing(f"{line.format(*addresses)}\n{line.format(*names)}")
+    assert holds(threats, *addresses) == [True, True]
+    assert tuple(map(threats.listed_domain, names)) == names
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "bad.example,198.51.100.7",
+        "bad.example,paypal.com",
+        "198.51.100.7,192.168.1.5",
+        pytest.param(f"http://bad.example/{'a' * 10_000},198.51.100.7", id="long URL"),
+    ],
+)
+def test_the_later_cells_of_a_row_only_describe_its_entry(row):
+    assert len(listing(row)) == 1
+
+
 def test_ipv6_and_international_names():
     threats = listing("2001:db8:1::/48\n[2001:db8::100]:443\nbücher.example")
     addresses = "2001:db8:1:2::3", "2001:db8::100", "2001:db8::101", "2001:db8:2::", "1.2.3.4"
@@ -84,6 +105,7 @@ def test_the_private_networks_of_a_firewalls_list_are_left_out():
         ('<html>\n<a href="https://portal.example/">Log in</a>\n</html>', "not look like"),
         ("Too many requests", "not look like"),
         (gzip.compress(b"198.51.100.7\n" * 99)[:-9], "cut short"),
+        pytest.param("198.51.100.77," * 1000, "one entry on each line", id="long line"),
         ("bad.example\n" * 101, "more than 100 entries"),
     ],
 )
