@@ -1,17 +1,17 @@
 ---
 # -e edgedetect_nodes=NAME,...: set up these hosts of the inventory, even if they were revoked.
 # The others keep their release and config, and get only a new share if one is dealt.
-- name: Read the names
+- name: Read the nodes' names
   hosts: edgedetect_server
   gather_facts: false
   tasks:
     - name: Check that nodes are named
       ansible.builtin.assert:
         that: edgedetect_nodes | default('') | length > 0
-        fail_msg: Name them, as with `-e edgedetect_nodes=kitchen,shop`.
+        fail_msg: Name the nodes, for example with `-e edgedetect_nodes=kitchen,shop`.
         quiet: true
 
-    - name: Check that they are in the inventory
+    - name: Check that the nodes are in the inventory
       ansible.builtin.assert:
         that: item in query('inventory_hostnames', '~edgedetect_(agents|holders|bridges)$')
         fail_msg: Add {{ item }} to the inventory first.

@@ -4,7 +4,7 @@
 - name: Check the hosts
   ansible.builtin.import_playbook: plays/survey.yml
 
-- name: Collect
+- name: Collect the measurements
   hosts: edgedetect_ready
   gather_facts: false
   become: true

@@ -11,7 +11,7 @@
   become: true
   any_errors_fatal: true
   tasks:
-    - name: Run it, or clear it away
+    - name: Run or remove the experiment
       ansible.builtin.include_role:
         name: edgedetect_experiment
         tasks_from: "{{ 'remove' if edgedetect_experiment_abandon | default(false) | bool else 'main' }}"

@@ -11,7 +11,7 @@
   become: true
   any_errors_fatal: true
   tasks:
-    - name: Fetch them
+    - name: Fetch the roster and the revocations
       ansible.builtin.include_role:
         name: edgedetect
         tasks_from: recover
@@ -21,12 +21,12 @@
   gather_facts: false
   become: true
   tasks:
-    - name: Fetch this node's, if the backup lacks it
+    - name: Fetch this node's identity, if the backup lacks it
       ansible.builtin.include_role:
         name: edgedetect
         tasks_from: recover-node
 
-- name: Rebuild their bundles
+- name: Rebuild the recovered nodes' bundles
   hosts: edgedetect_server:&edgedetect_ready
   gather_facts: false
   become: true

@@ -9,7 +9,7 @@
     - name: Check that nodes are named
       ansible.builtin.assert:
         that: edgedetect_nodes | default('') | length > 0
-        fail_msg: Name them, as with `-e edgedetect_nodes=kitchen,shop`.
+        fail_msg: Name the nodes, for example with `-e edgedetect_nodes=kitchen,shop`.
         quiet: true
 
 - name: Check the server
@@ -29,7 +29,7 @@
           {{ ['revoke', '--offline'] + edgedetect_nodes.split(',')
              + (['--tolerate', edgedetect_tolerate | string] if edgedetect_tolerate is defined else []) }}
 
-- name: Shut them out of the broker
+- name: Block the revoked nodes at the broker
   ansible.builtin.import_playbook: plays/brokers.yml
   vars:
     edgedetect_brokers: edgedetect_server
@@ -37,7 +37,7 @@
 - name: Check the other hosts
   ansible.builtin.import_playbook: plays/survey-nodes.yml
 
-- name: Shut them out of the sites' brokers
+- name: Block the revoked nodes at the sites' brokers
   ansible.builtin.import_playbook: plays/brokers.yml
   vars:
     edgedetect_brokers: ~edgedetect_bridges$

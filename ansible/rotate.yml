@@ -9,7 +9,7 @@
   gather_facts: false
   become: true
   tasks:
-    - name: Deal a new key
+    - name: Make a new encryption key
       ansible.builtin.include_role:
         name: edgedetect
         tasks_from: fleet

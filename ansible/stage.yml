@@ -5,7 +5,7 @@
   hosts: all[0]
   gather_facts: false
   tasks:
-    - name: Stage
+    - name: Fetch the wheels and packages
       ansible.builtin.include_role:
         name: edgedetect
         tasks_from: stage

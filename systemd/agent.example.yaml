@@ -22,7 +22,7 @@ hook:                      # run for each new incident, which it reads as JSON
   command: [logger, --tag, intrusion]
 
 page:                      # this node's own page; leave the section out to have none
-  listen: 0.0.0.0:8780     # beyond loopback it speaks TLS
+  listen: 0.0.0.0:8780     # it uses TLS unless this is a loopback address
 
 notify:
   urls: []                 # Apprise addresses. They hold secrets, so keep this file private.
@@ -33,7 +33,7 @@ metrics:                   # for Prometheus
 power:                     # docs/measuring.md describes the sensors
   sensor: auto
 
-# Leave this out for detection alone.
+# Leave this section out on a standalone node.
 fleet:
   bundle: /etc/edgedetect/agent
   share: /var/lib/edgedetect-agent/share   # where a key share is delivered; the agent deletes it

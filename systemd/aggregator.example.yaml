@@ -7,8 +7,8 @@ state_dir: /var/lib/edgedetect-aggregator   # required
 training:
   wake_on_labels: true     # train when a site's labels change
   every_hours: 168         # and on this schedule,
-  scheduled_rounds: 20     # for so many rounds; 0 turns the schedule off
-  deadline_seconds: 120    # a round then goes on with those who have sent, if they are enough
+  scheduled_rounds: 20     # for this many rounds; 0 turns the schedule off
+  deadline_seconds: 120    # after this, a round goes ahead if it has enough updates
 
 keep:
   incidents: 1000000

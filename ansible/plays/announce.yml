@@ -4,19 +4,19 @@
   gather_facts: false
   become: true
   tasks:
-    - name: Move this node's share, if it has one
+    - name: Deliver this node's key share, if it has one
       ansible.builtin.include_role:
         name: edgedetect
         tasks_from: share
       vars:
         edgedetect_kind: "{{ 'holder' if 'edgedetect_holders' in group_names else 'agent' }}"
 
-    - name: Note that it is served
+    - name: Record that this run reached the node
       ansible.builtin.group_by:
         key: edgedetect_served
       changed_when: false
 
-- name: Tell the fleet
+- name: Send the roster to the fleet
   hosts: edgedetect_server:&edgedetect_ready
   gather_facts: false
   become: true

@@ -5,7 +5,7 @@
   gather_facts: false
   become: true
   tasks:
-    - name: Deliver and restart
+    - name: Deliver the broker's files and restart it
       ansible.builtin.include_role:
         name: edgedetect
         tasks_from: "{{ _step }}"

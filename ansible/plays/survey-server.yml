@@ -4,7 +4,7 @@
   gather_facts: false
   any_errors_fatal: true
   tasks:
-    - name: Check it once
+    - name: Check the inventory once
       ansible.builtin.include_role:
         name: edgedetect
         tasks_from: inventory

@@ -25,7 +25,7 @@
     name: edgedetect_agent
   when: "'edgedetect_agents' in group_names"
 
-- name: Tidy up
+- name: Link the command and delete old releases
   ansible.builtin.include_role:
     name: edgedetect
     tasks_from: settle

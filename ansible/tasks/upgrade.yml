@@ -10,7 +10,7 @@
         name: edgedetect
         tasks_from: doctor
 
-    - name: See that the aggregator answers
+    - name: Check that the aggregator answers
       ansible.builtin.include_role:
         name: edgedetect
         tasks_from: controller
@@ -19,7 +19,7 @@
         edgedetect_arguments: [fleet, status, --timeout, 60, --dir, "{{ _edgedetect_folder }}", --broker, "{{ _edgedetect_controller_broker }}"]
 
     # A daemon that keeps crashing is active for a moment at each try.
-    - name: See that the services stay up
+    - name: Check that the services stay up
       ansible.builtin.shell: |
         set -e
         state() { systemctl show --property InvocationID,ActiveState edgedetect-agent edgedetect-aggregator edgedetect-holder; }
@@ -28,7 +28,7 @@
         [ "$(state)" = "$before" ] || { echo "A service ended by itself. See its journal." >&2; exit 1; }
       changed_when: false
   rescue:
-    - name: Go back to the last release
+    - name: Go back to the previous release
       ansible.builtin.shell: |
         set -e
         last={{ ansible_facts.edgedetect.release | quote }}
@@ -45,4 +45,4 @@
 
     - name: Stop the upgrade
       ansible.builtin.fail:
-        msg: "{{ inventory_hostname }} failed, as shown above, and runs {{ ansible_facts.edgedetect.release | basename }} as before."
+        msg: "The upgrade of {{ inventory_hostname }} failed, as shown above. It runs {{ ansible_facts.edgedetect.release | basename }} as before."

@@ -25,7 +25,7 @@ argument_specs:
         type: str
         default: main
       edgedetect_broker_host:
-        description: The server's name or address as nodes reach it. By default as Ansible does.
+        description: The server's name or address as nodes reach it. By default, the address that Ansible uses.
         type: str
       edgedetect_broker_port:
         description: The broker's TLS port.
@@ -45,7 +45,7 @@ argument_specs:
         choices: [2048, 3072]
         default: 2048
       edgedetect_model_file:
-        description: A model for a new fleet to train on from, in place of the starter model.
+        description: The model that a new fleet starts from, instead of the starter model.
         type: str
         default: ""
       edgedetect_training_file:
@@ -53,10 +53,10 @@ argument_specs:
         type: str
         default: ""
       edgedetect_min_senders:
-        description: The fewest updates in a sum; 0 returns to the default, and null leaves it.
+        description: The fewest updates that a round needs. 0 restores the default, and null keeps the current value.
         type: int
       edgedetect_server_may_hold_share:
-        description: Let an agent on the server hold a key share, which a break-in there would then yield.
+        description: Let an agent on the server hold a key share, which anyone who breaks into the server would then have.
         type: bool
         default: false
       edgedetect_rotate_days:
@@ -77,6 +77,6 @@ argument_specs:
         type: str
         default: http://deb.debian.org/debian
       edgedetect_debian_security_mirror:
-        description: The same, for security updates.
+        description: Where the controller fetches security updates for offline hosts.
         type: str
         default: http://deb.debian.org/debian-security

@@ -2,8 +2,8 @@
 - name: Check that the controller has the bundle of {{ edgedetect_party }}
   ansible.builtin.fail:
     msg: >-
-      {{ _edgedetect_folder }} has no bundle for {{ edgedetect_party }}. With --limit, include the server, whose play
-      enrolls nodes. After a restore, run restore.yml with this host up, or revoke it and add it again.
+      {{ _edgedetect_folder }} has no bundle for {{ edgedetect_party }}. If you use --limit, include the server, because its play
+      enrolls the nodes. If the folder is from a backup, run restore.yml while this host is up, or revoke it and add it again.
   when: (_edgedetect_folder ~ '/bundles/' ~ edgedetect_party ~ '/cert.pem') is not file
 
 # Files are named one by one, so that a share can never come along.

@@ -4,7 +4,7 @@
   register: _edgedetect_doctor
   changed_when: false
 
-- name: Show what it found
+- name: Show what doctor found
   ansible.builtin.debug:
     msg: "{{ _edgedetect_doctor.stdout }}"
   when: not ansible_check_mode

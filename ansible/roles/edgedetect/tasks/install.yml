@@ -4,7 +4,7 @@
   ansible.builtin.set_fact:
     _edgedetect_staged_system: "{{ ansible_facts.edgedetect.system if edgedetect_offline | bool else '' }}"
 
-- name: Stage
+- name: Prepare the packages on the controller
   ansible.builtin.import_tasks: stage.yml
   vars:
     edgedetect_platforms: "{{ ansible_play_batch | map('extract', hostvars, ['ansible_facts', 'edgedetect', 'platform']) | unique }}"
@@ -14,7 +14,7 @@
   ansible.builtin.set_fact:
     _edgedetect_wanted: "{{ (_edgedetect_staging.stdout | from_json).releases[ansible_facts.edgedetect.platform] }}"
 
-- name: Install it
+- name: Install the release
   when: _edgedetect_wanted.name not in ansible_facts.edgedetect.releases
   block:
     - name: Send the wheels
@@ -28,7 +28,7 @@
         label: "{{ item | basename }}"
       diff: false
 
-    - name: Make its virtual environment
+    - name: Make the release's virtual environment
       ansible.builtin.script:
         cmd: >-
           install-release.sh /opt/edgedetect/releases/{{ _edgedetect_wanted.name }}

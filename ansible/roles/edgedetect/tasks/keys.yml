@@ -30,7 +30,7 @@
              + _edgedetect_holders | map('regex_replace', '^', '--server=')
              + (['--model', edgedetect_model_file | expanduser] if edgedetect_model_file else []) }}
 
-    - name: Renew certificates in their last year
+    - name: Renew the certificates that expire within a year
       ansible.builtin.import_tasks: fleet.yml
       vars:
         edgedetect_command: "{{ ['renew'] + _edgedetect_addresses }}"
@@ -43,7 +43,7 @@
       vars:
         edgedetect_command: [configure, --offline, --aggregator-host, "{{ _edgedetect_shareless }}"]
 
-    - name: Enroll new holders
+    - name: Enroll new key holders
       ansible.builtin.import_tasks: fleet.yml
       when: _edgedetect_holders | length > 0
       vars:
@@ -61,7 +61,7 @@
       vars:
         edgedetect_command: "{{ ['configure', '--offline'] + _edgedetect_settings }}"
 
-    - name: Tell each site's bridge its nodes
+    - name: Assign the nodes to their sites' bridges
       ansible.builtin.include_tasks: fleet.yml
       loop: "{{ groups.edgedetect_bridges | default([]) | select('in', groups.edgedetect_ready) }}"
       vars:

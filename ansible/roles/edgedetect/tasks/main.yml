@@ -2,14 +2,14 @@
 - name: Leave out a revoked node
   when: inventory_hostname in _edgedetect_revoked and inventory_hostname != _edgedetect_server
   block:
-    - name: Say that it is revoked
+    - name: Report that the node is revoked
       ansible.builtin.debug:
         msg: "{{ inventory_hostname }} is revoked. Take it out of the inventory, or admit it again with add-node.yml."
 
-    - name: Leave it alone
+    - name: Skip the revoked node
       ansible.builtin.meta: end_host
 
-- name: Learn about the host
+- name: Gather facts about the host
   edgedetect_facts:
 
 - name: Check that the host can run EdgeDetect
@@ -26,11 +26,11 @@
         This system is {{ _edgedetect_host.architecture }}. Install the 64-bit Raspberry Pi OS.{% endif %}
       - >-
         {% if _edgedetect_host.python not in ['3.11', '3.12', '3.13'] %}
-        Python is {{ _edgedetect_host.python }} here, and 3.11 to 3.13 is needed. Use Bookworm or Trixie.{% endif %}
+        This host has Python {{ _edgedetect_host.python }}, but EdgeDetect needs 3.11 to 3.13. Use Bookworm or Trixie.{% endif %}
       - "{% if not _edgedetect_host.systemd %}This host does not run systemd.{% endif %}"
       - >-
         {% if not _edgedetect_host.release and _edgedetect_host.free_mb < 800 %}
-        Only {{ _edgedetect_host.free_mb }} MB are free in /opt, and two releases need 800.{% endif %}
+        Only {{ _edgedetect_host.free_mb }} MB are free in /opt, but EdgeDetect needs 800 MB, which leaves room for an upgrade.{% endif %}
       - >-
         {% if _edgedetect_strangers %}
         This host holds the identity of {{ _edgedetect_strangers | first }}, so its SD card was cloned, or it was renamed.
@@ -44,10 +44,11 @@
         To start afresh, run uninstall.yml with edgedetect_purge=true.{% endif %}
       - >-
         {% if _edgedetect_host.roster > _edgedetect_issued.roster > 0 and not edgedetect_restoring | default(false) %}
-        The fleet is at roster {{ _edgedetect_host.roster }}, and {{ _edgedetect_folder }} at {{ _edgedetect_issued.roster }}.
+        {{ _edgedetect_folder }} is out of date: it has roster {{ _edgedetect_issued.roster }},
+        and the fleet has roster {{ _edgedetect_host.roster }}.
         Run restore.yml first, or revoked nodes would be let back in.{% endif %}
 
-- name: Note that it passed
+- name: Record that the host passed its checks
   ansible.builtin.group_by:
     key: edgedetect_ready
   changed_when: false

@@ -13,7 +13,7 @@
       diff: false
       when: edgedetect_offline | bool
 
-    - name: Install those that are missing
+    - name: Install the missing Debian packages
       ansible.builtin.script:
         cmd: install-packages.sh {{ _edgedetect_archive if edgedetect_offline | bool else '-' }} {{ _edgedetect_missing | join(' ') }}
       changed_when: true

@@ -4,7 +4,7 @@
   vars:
     edgedetect_command: [publish, --broker, "{{ _edgedetect_controller_broker }}"]
 
-- name: See that the nodes have it
+- name: Check that the nodes have the roster
   when: not ansible_check_mode
   vars:
     _edgedetect_roster: "{{ _edgedetect_report.stdout | from_json }}"
@@ -28,7 +28,7 @@
       failed_when: _edgedetect_status.rc != 0
       ignore_errors: true # noqa: ignore-errors
 
-    - name: Sum up
+    - name: Show the fleet's status
       ansible.builtin.debug:
         msg: >-
           {{ [_edgedetect_roster.text.splitlines()[0]] + (_edgedetect_status.stdout | from_json).nodes
@@ -38,6 +38,6 @@
     - name: Check that no share is left on the controller
       ansible.builtin.fail:
         msg: >-
-          The shares of {{ _edgedetect_roster.shares | join(', ') }} are still in {{ _edgedetect_folder }}.
+          The key shares of {{ _edgedetect_roster.shares | join(', ') }} are still in {{ _edgedetect_folder }}.
           Run site.yml when those hosts are up, or revoke them.
       when: _edgedetect_roster.shares | length > 0

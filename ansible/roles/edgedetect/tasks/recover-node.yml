@@ -8,13 +8,13 @@
     - inventory_hostname not in _edgedetect_issued.revoked_names
     - (_edgedetect_own ~ '/identity.json') is not file
   block:
-    - name: Read it
+    - name: Read the node's identity
       ansible.builtin.slurp:
         src: /etc/edgedetect/{{ 'holder' if 'edgedetect_holders' in group_names else 'agent' }}/identity.json
       register: _edgedetect_identity
       no_log: true
 
-    - name: Make its folder
+    - name: Make the folder for the node's bundle
       ansible.builtin.file:
         path: "{{ _edgedetect_own }}"
         state: directory
@@ -24,7 +24,7 @@
       vars:
         ansible_become: false
 
-    - name: Put it in the operator's folder
+    - name: Put the identity in the operator's folder
       ansible.builtin.copy:
         content: "{{ _edgedetect_identity.content | b64decode }}"
         dest: "{{ _edgedetect_own }}/identity.json"

@@ -4,7 +4,7 @@
     src: /etc/edgedetect/issued.json
   register: _edgedetect_kept
 
-- name: Put it in the operator's folder
+- name: Put the list of certificates in the operator's folder
   ansible.builtin.copy:
     content: "{{ _edgedetect_kept.content | b64decode }}"
     dest: "{{ _edgedetect_folder }}/issued.recovered.json"
@@ -14,5 +14,5 @@
   vars:
     ansible_become: false
 
-- name: Merge it, and fetch the roster
+- name: Merge the list of certificates, and fetch the roster
   ansible.builtin.import_tasks: sync.yml

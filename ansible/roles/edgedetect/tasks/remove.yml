@@ -5,14 +5,14 @@
     path: /etc/systemd/system/{{ _edgedetect_unit }}.service
   register: _edgedetect_installed
 
-- name: Stop it
+- name: Stop the {{ _edgedetect_name }}
   ansible.builtin.systemd_service:
     name: "{{ _edgedetect_unit }}"
     state: stopped
     enabled: false
   when: _edgedetect_installed.stat.exists
 
-- name: Delete its files
+- name: Delete the files of the {{ _edgedetect_name }}
   ansible.builtin.file:
     path: "{{ item }}"
     state: absent
@@ -21,13 +21,13 @@
        + ([_edgedetect_bundle, _edgedetect_config, '/etc/edgedetect/.' ~ _edgedetect_name ~ '.started', '/var/lib/' ~ _edgedetect_unit]
           if edgedetect_purge | bool else []) }}
 
-- name: Delete its user
+- name: Delete the user of the {{ _edgedetect_name }}
   ansible.builtin.user:
     name: "{{ _edgedetect_unit }}"
     state: absent
   when: edgedetect_purge | bool
 
-- name: Have systemd forget it
+- name: Reload systemd
   ansible.builtin.systemd_service:
     daemon_reload: true
   when: _edgedetect_installed.stat.exists

@@ -9,7 +9,7 @@
     create_home: false
     shell: /usr/sbin/nologin
 
-- name: Make its folders
+- name: Make the folders of the {{ _edgedetect_name }}
   ansible.builtin.file:
     path: "{{ item }}"
     state: directory
@@ -17,7 +17,7 @@
   loop: [/etc/edgedetect, "{{ _edgedetect_bundle }}", "/etc/systemd/system/{{ _edgedetect_unit }}.service.d"]
 
 # New files take the folder's group, which is the one that reads logs on Debian.
-- name: Make a folder for an EVE file that shippers read
+- name: Make an EVE folder that log shippers can read
   ansible.builtin.file:
     path: /var/log/edgedetect
     state: directory
@@ -26,11 +26,11 @@
     mode: "2750"
   when: _edgedetect_name == 'agent'
 
-- name: Deliver its bundle
+- name: Deliver the bundle of the {{ _edgedetect_name }}
   ansible.builtin.import_tasks: bundle.yml
   when: not _edgedetect_alone
 
-- name: Write its config, if that is valid
+- name: Check and write the config of the {{ _edgedetect_name }}
   ansible.builtin.template:
     src: "{{ 'broker.conf.j2' if _edgedetect_is_broker else 'config.yaml.j2' }}"
     dest: "{{ _edgedetect_config }}"
@@ -41,14 +41,14 @@
   # It may hold passwords.
   diff: false
 
-- name: Let the service read a config that it keeps
+- name: Let the service read the existing config
   ansible.builtin.file:
     path: "{{ _edgedetect_config }}"
     group: "{{ _edgedetect_unit }}"
     mode: "0640"
   when: edgedetect_config_stands | default(false)
 
-- name: Install its unit
+- name: Install the systemd unit of the {{ _edgedetect_name }}
   ansible.builtin.template:
     src: "{{ item.src }}"
     dest: /etc/systemd/system/{{ _edgedetect_unit }}.service{{ item.suffix }}
@@ -59,5 +59,5 @@
   loop_control:
     label: "{{ _edgedetect_unit }}.service{{ item.suffix }}"
 
-- name: Start it
+- name: Start the {{ _edgedetect_name }}
   ansible.builtin.import_tasks: start.yml

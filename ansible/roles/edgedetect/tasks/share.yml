@@ -6,7 +6,7 @@
     _edgedetect_share: "{{ _edgedetect_folder }}/bundles/{{ inventory_hostname }}/share"
     _edgedetect_inbox: /var/lib/{{ _edgedetect_unit }}/share
   block:
-    - name: Hand it over
+    - name: Hand it over to the node
       ansible.builtin.command:
         argv:
           - runuser
@@ -20,14 +20,14 @@
       changed_when: true
       no_log: true
 
-    - name: Wait until the node has stored it
+    - name: Wait until the node has stored the key share
       ansible.builtin.wait_for:
         path: "{{ _edgedetect_inbox }}"
         state: absent
         timeout: 180
-        msg: The node does not take its share. Read `journalctl -u {{ _edgedetect_unit }}`, and run this again.
+        msg: The node has not stored its key share. Read `journalctl -u {{ _edgedetect_unit }}`, and run this again.
 
-    - name: Delete it from the controller
+    - name: Delete the key share from the controller
       ansible.builtin.file:
         path: "{{ _edgedetect_share }}"
         state: absent

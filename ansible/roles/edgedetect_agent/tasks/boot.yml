@@ -23,7 +23,7 @@
 - name: Describe the INA219 to the kernel
   when: edgedetect_agent_ina219 | bool
   block:
-    - name: Compile its overlay
+    - name: Compile the INA219's overlay
       ansible.builtin.shell:
         cmd: |
           set -e
@@ -35,7 +35,7 @@
       register: _edgedetect_agent_overlay
       changed_when: _edgedetect_agent_overlay.stdout == 'changed'
 
-    - name: Load it at boot
+    - name: Load the overlay at boot
       ansible.builtin.blockinfile:
         path: "{{ _edgedetect_agent_boot }}/config.txt"
         marker: "# {mark} EdgeDetect"
@@ -44,7 +44,7 @@
           dtoverlay=edgedetect-ina219
       register: _edgedetect_agent_firmware
 
-- name: Apply them
+- name: Apply the boot settings
   when: _edgedetect_agent_cgroup is changed or _edgedetect_agent_overlay is changed or _edgedetect_agent_firmware is changed
   block:
     - name: Reboot
@@ -53,5 +53,5 @@
 
     - name: Ask for a reboot
       ansible.builtin.debug:
-        msg: Reboot {{ inventory_hostname }} for its new boot settings to hold.
+        msg: Reboot {{ inventory_hostname }} for its new boot settings to take effect.
       when: not edgedetect_agent_reboot | bool

@@ -5,7 +5,7 @@
     mirror_port: "{{ omit if edgedetect_agent_mirror_port is none else edgedetect_agent_mirror_port }}"
   register: _edgedetect_agent_port
 
-- name: Prepare it
+- name: Prepare the interface
   vars:
     # A gateway forwards more slowly without offloads, so by default only a listening port loses them.
     _edgedetect_agent_unmerged: >-
@@ -17,7 +17,7 @@
     _edgedetect_agent_units: >-
       {{ _edgedetect_agent_templates | product([_edgedetect_agent_port.name | replace('-', '\x2d') ~ '.service']) | map('join') }}
   block:
-    - name: Give back a port that is no longer dedicated
+    - name: Release a port that is no longer a mirror port
       ansible.builtin.include_tasks: release-port.yml
       loop: "{{ _edgedetect_agent_port.units | difference(_edgedetect_agent_units) }}"
 
@@ -40,7 +40,7 @@
             mode: "0644"
           register: _edgedetect_agent_told
 
-        - name: Wait until NetworkManager has let go of it
+        - name: Wait until NetworkManager has released the port
           ansible.builtin.shell: |
             set -e
             systemctl is-active --quiet NetworkManager || exit 0
@@ -61,7 +61,7 @@
         mode: "0644"
       loop: "{{ _edgedetect_agent_templates }}"
 
-    - name: Run them whenever the agent starts
+    - name: Run those units whenever the agent starts
       ansible.builtin.systemd_service:
         name: "{{ item }}"
         enabled: true

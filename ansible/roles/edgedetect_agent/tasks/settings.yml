@@ -8,7 +8,7 @@
       ansible.builtin.command: "{{ _edgedetect_agent_program }} agent --check --config {{ _edgedetect_agent_own_file }}"
       changed_when: false
 
-    - name: Read them
+    - name: Read the host's existing config
       ansible.builtin.slurp:
         src: "{{ _edgedetect_agent_own_file }}"
       register: _edgedetect_agent_own

@@ -9,5 +9,5 @@ argument_specs:
         type: dict
         default: {}
       edgedetect_bridge_address:
-        description: On a bridge, HOST[:PORT] as its site's nodes reach it. By default as Ansible does.
+        description: On a bridge, HOST[:PORT] as its site's nodes reach it. By default, the address that Ansible uses.
         type: str

@@ -9,11 +9,11 @@ argument_specs:
         elements: path
         required: true
       edgedetect_experiment_test:
-        description: The rows to score.
+        description: The test data on which to score the models.
         type: path
         required: true
       edgedetect_experiment_name:
-        description: Names its folder.
+        description: The experiment's name, which is also that of its folder.
         type: str
         default: experiment
       edgedetect_experiment_dir:
@@ -24,7 +24,7 @@ argument_specs:
         type: str
         default: iid
       edgedetect_experiment_seed:
-        description: For the split and the first model.
+        description: The random seed for the split and the first model.
         type: int
         default: 0
       edgedetect_experiment_rounds:

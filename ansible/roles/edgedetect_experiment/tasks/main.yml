@@ -2,7 +2,7 @@
 - name: Check that the host is provisioned
   ansible.builtin.assert:
     that: ansible_facts.edgedetect.release != ''
-    fail_msg: Run site.yml first.
+    fail_msg: EdgeDetect is not installed on this host. Run site.yml first.
     quiet: true
 
 - name: Run the experiment
@@ -13,7 +13,7 @@
     _edgedetect_experiment_leads: "{{ 'edgedetect_server' in group_names }}"
     _edgedetect_experiment_plan: "{{ hostvars[groups.edgedetect_server[0]]._edgedetect_result.stdout | from_json }}"
   block:
-    - name: Deal the data into shards
+    - name: Divide the data among the nodes
       ansible.builtin.include_role:
         name: edgedetect
         tasks_from: controller
@@ -29,11 +29,11 @@
              + _edgedetect_experiment_nodes | map('regex_replace', '^', '--node=') + edgedetect_experiment_options }}
 
     # An interrupted run of the same experiment has left its keys, and goes on where it was.
-    - name: Clear away any other experiment
+    - name: Remove any other experiment
       ansible.builtin.include_tasks: remove.yml
       when: _edgedetect_experiment_plan.changed or (edgedetect_instance_dir ~ '/fleet.json') is not file
 
-    - name: Make its keys
+    - name: Make the experiment's keys
       ansible.builtin.include_role:
         name: edgedetect
         tasks_from: fleet
@@ -49,7 +49,7 @@
       diff: false
       when: not _edgedetect_experiment_leads
 
-    - name: Start its daemons
+    - name: Start the experiment's daemons
       ansible.builtin.include_role:
         name: edgedetect
         tasks_from: service
@@ -61,7 +61,7 @@
         edgedetect_settings: "{{ _edgedetect_experiment_settings[edgedetect_kind] }}"
         edgedetect_overrides: "{{ edgedetect_agent_unit | default({}) if edgedetect_kind == 'agent' else {} }}"
 
-    - name: Deliver its key shares
+    - name: Deliver the experiment's key shares
       ansible.builtin.include_role:
         name: edgedetect
         tasks_from: share
@@ -81,7 +81,7 @@
           {{ ['experiment', 'run', _edgedetect_experiment_dir, '--broker', _edgedetect_controller_broker] if _edgedetect_experiment_step == 'run'
              else ['report', _edgedetect_experiment_dir, '-o', _edgedetect_experiment_dir ~ '/report'] }}
 
-    - name: Clear it away
+    - name: Remove the experiment from the hosts
       ansible.builtin.include_tasks: remove.yml
 
     - name: Say where the report is

@@ -10,7 +10,7 @@
     edgedetect_instance: lab-
     edgedetect_purge: true
 
-- name: Delete its keys
+- name: Delete the experiment's keys
   ansible.builtin.file:
     path: "{{ _edgedetect_experiment_dir }}/fleet"
     state: absent
