@@ -15,11 +15,12 @@ from edgedetect_admin.holders import choose_holders, too_small
 from edgedetect_shared.crypto.threshold import Share, ThresholdKey, deal
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.learning import GlobalState, TrainingSettings
-from edgedetect_shared.learning.compression import sends_floats
+from edgedetect_shared.learning.aggregation import aggregation_named
 from edgedetect_shared.model.classifier import Model
 from edgedetect_shared.protocol import roster as rosters
 from edgedetect_shared.protocol.address import Broker
-from edgedetect_shared.protocol.baselines import BASELINE_CIPHERS, check_summable
+from edgedetect_shared.protocol.baselines import BASELINE_CIPHERS
+from edgedetect_shared.protocol.combinations import check_combination
 from edgedetect_shared.protocol.envelope import MAX_MESSAGE_BYTES
 from edgedetect_shared.protocol.roster import (
     BaselineExperiment,
@@ -28,6 +29,7 @@ from edgedetect_shared.protocol.roster import (
     Origin,
     Roster,
 )
+from edgedetect_shared.system import own_code
 from edgedetect_shared.system.progress import progress_bar
 
 log = logging.getLogger(__name__)
@@ -58,13 +60,21 @@ def create(
     training: TrainingSettings | None = None,
     baseline: CipherName | None = None,
     weighted: bool = False,
+    aggregation: str = "mean",
+    group_size: int = 1,
     dealer: Dealer = deal_with_progress,
 ) -> Folder:
     """The folder appears whole or not at all."""
-    if weighted and not baseline:
+    if weighted and aggregation not in ("mean", "weighted"):
+        raise UserError("--weighted and --aggregate name two rules. Leave one of them out.")
+    aggregation = "weighted" if weighted else aggregation
+    if (aggregation, group_size) != ("mean", 1) and not baseline:
         raise UserError(
-            "--weighted works only in an experiment. Add --baseline none or --baseline ckks."
+            "Updates can be weighted, or combined by another rule than the mean, only in an "
+            "experiment. Add --baseline none or --baseline ckks."
         )
+    weighted = aggregation_named(aggregation).weighted
+    other_rule = "" if aggregation in ("mean", "weighted") else aggregation
     if baseline and (servers or book.holders):
         raise UserError(
             "With --baseline, the aggregator decrypts the sum itself. Leave out --holder and "
@@ -100,7 +110,8 @@ def create(
             min_senders=3,
             origin=Origin(1, model.digest),
             training=training or TrainingSettings(),
-            baseline=BaselineExperiment(baseline, key, weighted) if baseline else None,
+            baseline=baseline
+            and BaselineExperiment(baseline, key, weighted, other_rule, group_size),
         )
         _sign_with_holders(folder, empty, dealer)
         folder.path = folder.path.replace(path.resolve())
@@ -288,11 +299,12 @@ def _sign(folder: Folder, draft: Roster, shares: Sequence[Share] | None = None) 
 
 
 def _check_compression(roster: Roster) -> None:
-    floats, baseline = sends_floats(roster.training), roster.baseline
-    remedy = ", so the compression rule float32 needs a fleet made with --baseline none or ckks."
-    check_summable(baseline.name if baseline else "paillier", floats, remedy)
-    if baseline and baseline.weighted and not floats:
-        raise UserError("--weighted works only with the compression rule float32.")
+    baseline = roster.baseline
+    names = roster.training.compression, baseline.aggregation_name if baseline else "mean"
+    # A user's rule was checked when its experiment was prepared, and may not be loaded here.
+    if all(own_code.is_loaded(name) for name in names if own_code.is_own(name)):
+        group_size, cipher = (baseline.group_size, baseline.name) if baseline else (1, "paillier")
+        check_combination(*names, group_size, cipher, on_daemons=True)
 
 
 def _check_enrolled(names: Iterable[str], roster: Roster) -> None:

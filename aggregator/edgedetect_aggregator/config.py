@@ -46,6 +46,9 @@ class AggregatorConfig(ConsoleConfig, frozen=True, kw_only=True):
     training: Schedule = Schedule()
     keep: Retention = Retention()
     metrics: FleetMetricsConfig = FleetMetricsConfig()
+    # These two are only for experiments. docs/own-methods.md describes them.
+    methods: tuple[str, ...] = ()
+    public_shard: Path | None = None
 
     def __post_init__(self) -> None:
         if self.broker is not None:

@@ -34,6 +34,7 @@ def experiment(path, baseline, rule="error-feedback", weighted=False):
         ("none", "top-k", False, 0.3),
         ("none", "float32", False, 32),
         ("none", "float32", True, 32),
+        ("none", "sign", True, 1),
         ("paillier-per-coordinate", "paper", False, 512),
         ("ckks", "error-feedback", False, 1000),
         ("ckks", "float32", True, 1000),
@@ -98,7 +99,7 @@ def test_a_real_fleet_takes_no_such_update_and_no_model_on_the_aggregators_word(
     [
         (None, "float32", False, "whole numbers only"),
         ("paillier-per-coordinate", "float32", False, "whole numbers only"),
-        ("none", "sign", True, "only with the compression rule float32"),
+        ("ckks", "sign", True, "only with the compression rule float32"),
         (None, "sign", True, "only in an experiment"),
     ],
 )

@@ -9,6 +9,7 @@ from edgedetect_lab.simulation.scenario import Scenario
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.learning import aggregation
 from edgedetect_shared.learning.compression import COMPRESSIONS
+from edgedetect_shared.learning.interfaces import Round
 
 TEST_KEY_BITS = 768
 
@@ -159,12 +160,16 @@ def test_what_stops_one_client_from_replacing_the_model(run, defence):
 
 def test_the_robust_rules_on_known_rows():
     means = np.array([[1.0, 0], [2, 0], [6, 0], [-100, 50]])
-    assert aggregation.median(aggregation.GroupMeans(means)).tolist() == [1.5, 0]
-    assert aggregation.trimmed_mean(aggregation.GroupMeans(means)).tolist() == [1.5, 0]
-    assert aggregation.multi_krum(aggregation.GroupMeans(means)).tolist() == [3, 0]
-    assert aggregation.fltrust(
-        aggregation.GroupMeans(means, trusted=np.array([4.0, 3]))
-    ).tolist() == pytest.approx([5, 0])
+    this_round = Round(None, None, trusted=np.array([4.0, 3]))
+    expected = {
+        "median": [1.5, 0],
+        "trimmed-mean": [1.5, 0],
+        "multi-krum": [3, 0],
+        "fltrust": [5, 0],
+    }
+    for name, update in expected.items():
+        combined = aggregation.AGGREGATIONS[name].combine(means, np.ones(4), this_round)
+        assert combined.tolist() == pytest.approx(update), name
 
 
 @pytest.mark.parametrize(

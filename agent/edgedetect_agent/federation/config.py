@@ -24,8 +24,16 @@ class FleetConfig(msgspec.Struct, frozen=True, kw_only=True):
     standby_after_seconds: Annotated[float, msgspec.Meta(ge=1)] | None = 120
     daily_bytes: Annotated[int, msgspec.Meta(ge=1)] | None = None
     min_battery_percent: Annotated[int, msgspec.Meta(ge=0, le=100)] = 20
+    # These three are only for experiments. docs/own-methods.md describes them.
+    methods: tuple[str, ...] = ()
+    battery_percent: Annotated[float, msgspec.Meta(ge=0, le=100)] | None = None
+    bandwidth: Annotated[float, msgspec.Meta(gt=0)] | None = None
 
     def __post_init__(self) -> None:
+        if not self.shard and (self.methods or self.bandwidth or self.battery_percent is not None):
+            raise ValueError(
+                "methods, battery_percent and bandwidth are for experiments, and need shard too"
+            )
         if self.share_names and not self.share_addresses:
             raise ValueError("share_names needs share_addresses too, since reasons hold both")
         if self.broker is not None:

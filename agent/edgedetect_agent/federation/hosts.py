@@ -10,6 +10,7 @@ from zipfile import BadZipFile
 
 import msgspec
 import numpy as np
+import psutil
 
 from edgedetect_agent.batches.arrays import SECOND
 from edgedetect_agent.features.columns import FEATURE_SET, FEATURE_SETS
@@ -24,6 +25,7 @@ from edgedetect_agent.threat_lists.fleet_list import store_fleet_list
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.learning import ClientState, TrainingSettings, local_step
 from edgedetect_shared.learning.compression import Votes
+from edgedetect_shared.learning.interfaces import Device
 from edgedetect_shared.learning.privacy_budget import PrivacyBudget
 from edgedetect_shared.model.arrays import Floats, Integers, Rows
 from edgedetect_shared.model.classifier import Model
@@ -31,6 +33,7 @@ from edgedetect_shared.protocol.bundle import Bundle
 from edgedetect_shared.protocol.fleet_state import Checkpoint
 from edgedetect_shared.protocol.messages import Facts, FleetAllowEntry, LabelOrder
 from edgedetect_shared.protocol.sealed_hosts import HostSealer
+from edgedetect_shared.system import own_code
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +76,12 @@ class Host:
             *(head.origin, head.state, client, rows, labels, settings, seed),
             row_weights=row_weights,
             compressing=lambda: self.meter.phase("smartify"),
+            device=self.device(),
         )
+
+    def device(self) -> Device:
+        battery = psutil.sensors_battery()
+        return Device(battery.percent / 100 if battery else None)
 
     def labels_revision(self) -> int:
         return 0
@@ -213,6 +221,14 @@ class ExperimentHost(SiteHost):
         super().__init__(orders, bundle)
         self._shard = shard
         self._loaded: tuple[str, Rows, Integers] | None = None
+        self._config = orders.fleet
+        for reference in orders.fleet.methods:
+            own_code.load(reference)
+
+    def device(self) -> Device:
+        percent = self._config.battery_percent
+        battery = super().device().battery if percent is None else percent / 100
+        return Device(battery, self._config.bandwidth)
 
     def examples(self, model: Model) -> Examples:
         if not self._loaded:

@@ -147,7 +147,7 @@ class Sender:
         with self._meter.phase("train"):
             votes, client = self._local.train(head, self.client, fleet.roster.training)
         with self._meter.phase("encrypt"):
-            values = scheme.aggregation.weigh(votes, rows)
+            values = scheme.weigh(votes, rows)
             parts = scheme.cipher.encrypt(values, fleet.shape(), fleet.binding(self._name))
             payload = self._outlet.identity.seal(scheme.submission(context, parts, rows))
         self._has_encrypted = True

@@ -21,12 +21,19 @@ _COLUMNS = {**FEATURE_SETS, cic.CIC2017: cic.COLUMNS}
 
 def can_score(model: Model) -> bool:
     """Whether it reads this release's rows: it is of the present feature set, or an earlier one."""
+    if model.needs_own_code:
+        return False
     return model.columns == FEATURE_SETS.get(model.feature_set) and model.classes == CLASSES
 
 
 def load_detector_model(path: Path | None = None) -> Model:
     """The given model, which must be one for captures, or else the starter model."""
     model = load_model(path or MODEL_PATH, *_COLUMNS)
+    if model.needs_own_code:
+        raise UserError(
+            f"{path} needs its author's own code, and detection never runs such code. "
+            "Use a model that was trained without it."
+        )
     if model.columns != _COLUMNS[model.feature_set] or model.classes != CLASSES:
         raise UserError(
             f"The columns or classes of {path or MODEL_PATH} do not match the feature set "

@@ -51,5 +51,5 @@ class Curve:
 
     def _predictions(self, data: Dataset) -> dict[int, Integers]:
         # Training leaves the encoder as it is, and encoding is most of the work.
-        inputs, layers = self._origin.encoder.encode(data.rows), self._origin.network.layers
-        return {step: layers(each).logits(inputs).argmax(1) for step, each in self.weights.items()}
+        inputs, logits = self._origin.encoder.encode(data.rows), self._origin.network.logits
+        return {step: logits(each, inputs).argmax(1) for step, each in self.weights.items()}

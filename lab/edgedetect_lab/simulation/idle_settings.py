@@ -4,7 +4,8 @@ from collections.abc import Collection
 
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.learning import TrainingSettings
-from edgedetect_shared.learning.compression import COMPRESSIONS, ErrorFeedback, TopK, sends_floats
+from edgedetect_shared.learning.compression import compression_of
+from edgedetect_shared.system.own_code import display_name
 
 # A part that a rule lacks is as good as switched off, so asking for that is no mistake.
 _OFF_AT_ZERO = ("drift_rate", "residual_limit", "absent_class_offset")
@@ -17,18 +18,19 @@ def refuse_idle_settings(settings: TrainingSettings, changed: Collection[str]) -
 
 
 def _idle(settings: TrainingSettings) -> dict[str, str]:
-    rule, this, idle = COMPRESSIONS[settings.compression], f"the rule {settings.compression}", {}
+    rule, idle = compression_of(settings), {}
+    this = f"the rule {display_name(settings.compression)}"
     if not settings.drift_rate:
         idle["drift_decay"] = "drift_rate is 0"
     if not rule.corrects_drift:
         idle["drift_rate"] = idle["drift_decay"] = f"{this} does not correct drift"
-    if not issubclass(rule, ErrorFeedback):
+    if "residual_limit" not in rule.reads:
         idle["residual_limit"] = f"{this} keeps no residual"
-    if not rule.takes_percentile:
+    if "percentile" not in rule.reads:
         idle["percentile"] = f"{this} has no threshold"
-    if sends_floats(settings):
+    if "scale" not in rule.reads:
         idle["scale"] = f"{this} sends the update at its own length"
-    if settings.settled_pace == 1 and not issubclass(rule, TopK):
+    if settings.settled_pace == 1 and "settling_rounds" not in rule.reads:
         idle["settling_rounds"] = "settled_pace is 1"
     if settings.privacy:
         idle["batch_rows"] = "differential privacy samples its own batches"

@@ -36,7 +36,9 @@ class Start:
     names: tuple[str, ...] = ()
 
 
-def prepare(data: Dataset, clients: int, split: str = "iid", seed: int = 0) -> Start:
+def prepare(
+    data: Dataset, clients: int, split: str = "iid", seed: int = 0, architecture: str = ""
+) -> Start:
     """Set a public sample aside, fit the encoder on it without its labels, and deal the rest."""
     order = np.random.default_rng(seed).permutation(len(data))
     size = min(int(PUBLIC_FRACTION * len(data)), MAX_ENCODER_ROWS)
@@ -52,23 +54,34 @@ def prepare(data: Dataset, clients: int, split: str = "iid", seed: int = 0) -> S
     else:
         names = tuple(f"client-{number}" for number in range(1, clients + 1))
         shards = [private[each] for each in split_rows(data.labels[private], clients, split, seed)]
-    return Start(fresh_model(data, public, seed), data, list(shards), public, names)
+    model = fresh_model(data, public, seed, architecture=architecture)
+    return Start(model, data, list(shards), public, names)
 
 
-def fresh_model(data: Dataset, sample: Integers, seed: int, hidden: int = HIDDEN) -> Model:
+def fresh_model(
+    data: Dataset, sample: Integers, seed: int, hidden: int = HIDDEN, architecture: str = ""
+) -> Model:
     """Random weights behind an encoder that has seen only the sampled rows."""
     rows, encoder = data.rows[sample], None
     if len(rows) >= MIN_ENCODER_ROWS:
         with suppress(ValueError):  # No column varies among them.
             encoder = _table_encoder(rows) if data.is_table else Encoder.fit(rows, 16, COMPONENTS)
-    return model_for(data, encoder or _fixed_grid(len(data.columns)), hidden, seed)
+    return model_for(data, encoder or _fixed_grid(len(data.columns)), hidden, seed, architecture)
 
 
-def model_for(data: Dataset, encoder: Encoder, hidden: int, seed: int) -> Model:
+def model_for(
+    data: Dataset, encoder: Encoder, hidden: int, seed: int, architecture: str = ""
+) -> Model:
     if len(data.classes) < 2:
         raise UserError(ONE_CLASS)
     return Model.fresh(
-        data.feature_set, data.columns, encoder, hidden=hidden, classes=data.classes, seed=seed
+        data.feature_set,
+        data.columns,
+        encoder,
+        hidden=hidden,
+        classes=data.classes,
+        seed=seed,
+        architecture=architecture,
     )
 
 

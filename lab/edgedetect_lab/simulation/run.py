@@ -15,10 +15,9 @@ from edgedetect_lab.simulation.federation import Federation
 from edgedetect_lab.simulation.poison import Poison, backdoor_success
 from edgedetect_lab.simulation.prepare import ONE_CLASS, Start, model_for, prepare
 from edgedetect_lab.simulation.scenario import PAPER_HIDDEN, Scenario
+from edgedetect_lab.simulation.server import Server
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.learning import TrainingSettings
-from edgedetect_shared.learning.aggregation import GroupMeans
-from edgedetect_shared.learning.compression import Votes
 from edgedetect_shared.model.arrays import Integers
 from edgedetect_shared.model.classifier import Model
 
@@ -55,11 +54,11 @@ def simulate(
     start = poison.corrupt_rows(honest)
     if scenario.aggregation.needs_trusted:
         if not len(start.public):
-            raise UserError("There are too few rows to give FLTrust a public sample.")
+            raise UserError("There are too few rows to give the server a public sample.")
         start = replace(start, shards=[*start.shards, start.public])
-    federation = Federation(start, settings, scenario.seed)
+    federation = Federation(start, settings, scenario.seed, scenario.device)
     channel = channel or Channel(scenario.encryption)
-    server = _Server(scenario, start, poison, channel, random)
+    server = Server(scenario, federation, poison, channel, random)
     uploads = 0
     for number in range(scenario.rounds):
         if scenario.wiped is not None and number == scenario.rounds // 2:
@@ -87,7 +86,7 @@ def simulate(
 
 
 def starting_point(train: Dataset, scenario: Scenario) -> Start:
-    start = prepare(train, scenario.clients, scenario.split, scenario.seed)
+    start = prepare(train, scenario.clients, scenario.split, scenario.seed, scenario.architecture)
     by_paper = scenario.recipe == "paper"
     encoder = scenario.encoder or ("paper" if by_paper else "ramps")
     smote = by_paper if scenario.smote is None else scenario.smote
@@ -103,7 +102,8 @@ def starting_point(train: Dataset, scenario: Scenario) -> Start:
     if encoder != "ramps":
         components = paper.COMPONENTS if encoder == "paper" else None
         fitted = paper.fit_encoder(train, scenario.seed, components)
-        start = replace(start, model=model_for(train, fitted, PAPER_HIDDEN, scenario.seed))
+        model = model_for(train, fitted, PAPER_HIDDEN, scenario.seed, scenario.architecture)
+        start = replace(start, model=model)
     if smote:
         data = paper.smote(train, start.model.encoder, scenario.seed)
         shards = split_rows(data.labels, scenario.clients, scenario.split, scenario.seed)
@@ -130,30 +130,3 @@ def _senders(scenario: Scenario, number: int, random: np.random.Generator) -> In
     # Rounded at random, so that the mean fraction missing is exact in small fleets too.
     missing = int(scenario.dropout * len(members) + random.random())
     return np.sort(members[: max(len(members) - missing, 1)])
-
-
-@dataclass
-class _Server:
-    """Sees only the sums of groups. The groups are drawn anew each round, by nobody's choice."""
-
-    scenario: Scenario
-    start: Start
-    poison: Poison
-    channel: Channel
-    random: np.random.Generator
-
-    def aggregate(self, senders: Integers, votes: Votes, bits: int) -> Votes:
-        aggregation, floats, top = self.scenario.aggregation, votes.dtype.kind == "f", 2**bits - 1
-        votes = self.poison.corrupt_votes(votes, senders, bits, self.random)
-        if aggregation.robust_mean:
-            votes, trusted = (votes[:-1], votes[-1]) if aggregation.needs_trusted else (votes, None)
-            count = max(len(votes) // self.scenario.group_size, 1)
-            groups = np.array_split(self.random.permutation(votes), count)
-            means = np.array([self.channel.sum(group, bits) / len(group) for group in groups])
-            mean = aggregation.robust_mean(GroupMeans(means, 0 if floats else top / 2, trusted))
-            counts = len(senders) * mean
-        else:
-            sizes = np.array([[len(self.start.shards[sender])] for sender in senders])
-            total = self.channel.sum(aggregation.weigh(votes, sizes / sizes.sum()), bits)
-            counts = aggregation.counts(total, len(senders), total_weight=1)
-        return counts if floats else counts.clip(0, len(senders) * top)

@@ -1,6 +1,5 @@
 """What to simulate, and the settings of each recipe."""
 
-import math
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -10,9 +9,12 @@ import msgspec
 from edgedetect_lab.simulation.idle_settings import refuse_idle_settings
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.learning import TrainingSettings
-from edgedetect_shared.learning.aggregation import AGGREGATIONS, BAD_FRACTION, Aggregation
-from edgedetect_shared.learning.compression import COMPRESSIONS, sends_floats
-from edgedetect_shared.protocol.baselines import check_summable
+from edgedetect_shared.learning.aggregation import aggregation_named
+from edgedetect_shared.learning.compression import COMPRESSIONS, compression_named
+from edgedetect_shared.learning.interfaces import Aggregation, Device
+from edgedetect_shared.model.architecture import architecture_named
+from edgedetect_shared.protocol.combinations import check_combination
+from edgedetect_shared.system import own_code
 
 # The paper's rounds: FedProx, a constant step, and none of our additions.
 PAPER_ROUNDS: dict[str, Any] = {
@@ -28,12 +30,7 @@ PAPER_ROUNDS: dict[str, Any] = {
     "averaging": 1.0,
 }
 PAPER_HIDDEN = 64
-# With fewer groups, these rules discard nothing and are the plain mean.
-_LEAST_GROUPS = {
-    "median": 3,
-    "trimmed-mean": math.ceil(1 / BAD_FRACTION),
-    "multi-krum": math.ceil(1 / BAD_FRACTION),
-}
+_METHODS = "compression", "aggregate", "architecture"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +38,10 @@ class Scenario:
     """The options of `edgedetect simulate`. Where one is None, the recipe decides it.
 
     `changes` are settings as NAME=VALUE. `leaves` and `wiped` number a client that, half-way
-    through, goes for good or loses its training state.
+    through, goes for good or loses its training state. `battery`, in percent, and `bandwidth`,
+    in bits a second, are dealt to the clients in turn.
+
+    A method that is given as `FILE.py:Name` is loaded at once, and its field then holds its label.
     """
 
     clients: int = 10
@@ -54,6 +54,7 @@ class Scenario:
     compression: str | None = None
     encryption: str = "none"
     aggregate: str = "mean"
+    architecture: str = ""
     group_size: int = 1
     dropout: float = 0.0
     poison: str | None = None
@@ -61,49 +62,81 @@ class Scenario:
     changes: tuple[str, ...] = ()
     leaves: int | None = None
     wiped: int | None = None
+    battery: tuple[float, ...] = ()
+    bandwidth: tuple[float, ...] = ()
+
+    def __post_init__(self) -> None:
+        for field in _METHODS:
+            if given := getattr(self, field):
+                object.__setattr__(self, field, own_code.name_of(given))
+        if self.architecture:
+            architecture_named(self.architecture)
+        if not all(0 <= percent <= 100 for percent in self.battery):
+            raise UserError("A battery's charge is in percent. Give numbers from 0 to 100.")
+        if not all(0 < rate < float("inf") for rate in self.bandwidth):
+            raise UserError("A bandwidth is in bits a second. Give numbers above 0.")
 
     @property
     def aggregation(self) -> Aggregation:
-        return AGGREGATIONS[self.aggregate]
+        return aggregation_named(self.aggregate)
 
-    def check_cipher(self, cipher: str) -> None:
-        floats = sends_floats(self.settings()) or self.aggregation.weighted
-        check_summable(cipher, floats, ". Use --encryption ckks or none for this.")
+    def device(self, client: int) -> Device:
+        return Device(
+            self.battery[client % len(self.battery)] / 100 if self.battery else None,
+            self.bandwidth[client % len(self.bandwidth)] if self.bandwidth else None,
+        )
+
+    def names(self) -> dict[str, str]:
+        """The compression, aggregation and architecture as a report shows them."""
+        names = {field: getattr(self, field) for field in _METHODS}
+        names["compression"] = self.compression or self.settings().compression
+        return {field: own_code.display_name(name) for field, name in names.items() if name}
+
+    def code(self) -> list[str]:
+        """What a daemon must load. Raises UserError if it could not build one of the methods."""
+        names = self.settings().compression, self.aggregate, self.architecture
+        return [own_code.reference_of(name) for name in names if own_code.is_own(name)]
+
+    def check_cipher(self, cipher: str, on_daemons: bool = False) -> None:
+        rule = self.settings().compression
+        check_combination(rule, self.aggregate, self.group_size, cipher, on_daemons)
+
+    def check_on_daemons(self, cipher: str) -> None:
+        self.check_cipher(cipher, on_daemons=True)
+        self.check_groups()
+        self.code()
 
     def check_groups(self) -> None:
         size, senders = self.group_size, int(self.clients * (1 - self.dropout) + 1e-9)
-        if not self.aggregation.robust_mean:
-            if size > 1:
-                raise UserError(
-                    f"--aggregate {self.aggregate} sees one sum of all clients, so --group-size "
-                    "has no effect. Leave it out, or use a robust rule such as median."
-                )
-        elif size == 1 and self.encryption != "none":
+        needed = size * self.aggregation.least_updates
+        if not self.aggregation.sums_only and senders < needed:
             raise UserError(
-                f"--aggregate {self.aggregate} would decrypt each client's update singly, so the "
-                "encryption would hide nothing. Add --group-size 3, or use --encryption none."
-            )
-        elif senders < (needed := size * _LEAST_GROUPS.get(self.aggregate, 1)):
-            raise UserError(
-                f"--aggregate {self.aggregate} with --group-size {size} needs {needed} clients in "
-                f"each round to work, and there may be only {senders}. Use more clients or "
-                "smaller groups."
+                f"--aggregate {own_code.display_name(self.aggregate)} with --group-size {size} "
+                f"needs {needed} clients in each round to work, and there may be only {senders}. "
+                "Use more clients or smaller groups."
             )
 
     def settings(self) -> TrainingSettings:
         paper = self.recipe == "paper"
         changes = {name: value for name, _, value in (each.partition("=") for each in self.changes)}
-        rule = changes.pop("rule", None)
-        if rule and self.compression and rule != self.compression.partition(":")[0]:
+        rule = own_code.name_of(changes.pop("rule", ""))
+        if (
+            rule
+            and self.compression
+            and rule not in (self.compression, self.compression.partition(":")[0])
+        ):
             raise UserError("--compression and --set rule name two rules. Leave one of them out.")
         compression = self.compression or rule or ("paper" if paper else "error-feedback")
-        name, _, percentile = compression.lower().partition(":")
-        if name not in COMPRESSIONS or (percentile and not COMPRESSIONS[name].takes_percentile):
+        own = own_code.is_own(compression)
+        name, _, percentile = (compression, "", "") if own else compression.partition(":")
+        known = own or name in COMPRESSIONS
+        if not known or (percentile and "percentile" not in COMPRESSIONS[name].reads):
             raise UserError(
-                f"Unknown compression {compression!r}. Use one of {', '.join(COMPRESSIONS)}; "
-                "paper and signed-median take a percentile, as in paper:25."
+                f"Unknown compression {compression!r}. Use one of {', '.join(COMPRESSIONS)}, or "
+                "your own rule as FILE.py:Name. The rules paper and signed-median take a "
+                "percentile, as in paper:25."
             )
-        chosen: dict[str, Any] = {"rule": name, **COMPRESSIONS[name].tuned_settings}
+        chosen: dict[str, Any] = {"rule": name, **compression_named(name).tuned_settings}
         chosen |= PAPER_ROUNDS if paper else {}
         if percentile:
             chosen["percentile"] = percentile

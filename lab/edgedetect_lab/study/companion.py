@@ -24,11 +24,11 @@ def train_with_own_indices(train: Dataset, scenario: Scenario) -> tuple[Model, i
     fractions = np.linspace(TopK.FIRST_FRACTION, TopK.LAST_FRACTION, scenario.rounds)
     counts = [math.ceil(fraction * parameters) for fraction in fractions]
 
-    def aggregate(_senders: Integers, updates: Votes, _bits: int) -> Votes:
+    def aggregate(_senders: Integers, updates: Votes, _round: object) -> Votes:
         residuals[:] += updates
         sent = largest_in_a_byte(residuals, counts[federation.state.step])
         residuals[:] -= sent
-        return np.asarray(sent.sum(axis=0, dtype=float))
+        return np.asarray(sent.sum(axis=0, dtype=float) / len(sent))
 
     for _ in counts:
         federation.run_round(np.arange(scenario.clients), aggregate)

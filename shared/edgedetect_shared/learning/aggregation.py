@@ -1,78 +1,114 @@
-"""How the decrypted sums of a round become one update. The robust ways resist a few bad groups."""
+"""How the updates of a round become one. The robust rules resist a few bad clients or groups."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from edgedetect_shared.learning.compression import Votes
-from edgedetect_shared.model.arrays import Rows
+from edgedetect_shared.learning.interfaces import Aggregation, Round
+from edgedetect_shared.model import checked
+from edgedetect_shared.model.arrays import Integers, Rows
+from edgedetect_shared.system import own_code
+from edgedetect_shared.system.method import MethodError
 
 # The fraction of bad groups that the trimmed mean and Multi-Krum are set to withstand.
 BAD_FRACTION = 0.25
 
 
-class GroupMeans(NamedTuple):
-    """A row for each group. `neutral` is the value that stands for no change."""
+class Mean(Aggregation):
+    sums_only = True
 
-    means: Rows
-    neutral: float = 0
-    trusted: Rows | None = None
-
-
-@dataclass(frozen=True)
-class Aggregation:
-    """Without a `robust_mean`, the server decrypts only the sum of all senders."""
-
-    weighted: bool = False
-    robust_mean: Callable[[GroupMeans], Rows] | None = None
-    # Whether the server trains on the public sample too, to have an update that it trusts.
-    needs_trusted: bool = False
-
-    def weigh(self, votes: Votes, weight: Votes | int) -> Votes:
-        """What a client encrypts. Its weight is in proportion to its rows."""
-        return votes * weight if self.weighted else votes
-
-    def counts(self, total: Votes, senders: int, total_weight: float) -> Votes:
-        """The decrypted sum, as if each sender had a weight of 1."""
-        return total * (senders / total_weight) if self.weighted else total
+    def combine(self, updates: Rows, rows: Integers, this_round: Round) -> Rows:
+        return np.asarray(updates[0])
 
 
-def median(groups: GroupMeans) -> Rows:
-    return np.asarray(np.median(groups.means, axis=0))
+class WeightedMean(Mean):
+    weighted = True
 
 
-def trimmed_mean(groups: GroupMeans) -> Rows:
-    trim = int(BAD_FRACTION * len(means := groups.means))
-    return np.asarray(np.sort(means, axis=0)[trim : len(means) - trim].mean(axis=0))
+class Median(Aggregation):
+    least_updates = 3
+
+    def combine(self, updates: Rows, rows: Integers, this_round: Round) -> Rows:
+        return np.asarray(np.median(updates, axis=0))
 
 
-def multi_krum(groups: GroupMeans) -> Rows:
-    """The mean of the rows that lie closest to their nearest neighbours."""
-    bad = int(BAD_FRACTION * len(means := groups.means))
-    lengths = np.vecdot(means, means)
-    distances = lengths[:, None] + lengths - 2 * means @ means.T
-    # Column 0 is each row's distance from itself.
-    remoteness = np.sort(distances, axis=1)[:, : len(means) - bad - 1].sum(axis=1)
-    return np.asarray(means[np.argsort(remoteness)[: len(means) - bad]].mean(axis=0))
+class TrimmedMean(Aggregation):
+    least_updates = math.ceil(1 / BAD_FRACTION)
+
+    def combine(self, updates: Rows, rows: Integers, this_round: Round) -> Rows:
+        trim = int(BAD_FRACTION * len(updates))
+        return np.asarray(np.sort(updates, axis=0)[trim : len(updates) - trim].mean(axis=0))
 
 
-def fltrust(groups: GroupMeans) -> Rows:
-    """Rows at the trusted update's length, weighted by how far they point its way."""
-    assert groups.trusted is not None
-    means, trusted = groups.means - groups.neutral, groups.trusted - groups.neutral
-    directions = means / np.maximum(np.linalg.norm(means, axis=1, keepdims=True), 1e-12)
-    trust = np.maximum(directions @ trusted, 0)
-    change: Rows = trust @ directions * np.linalg.norm(trusted) / max(trust.sum(), 1e-12)
-    return groups.neutral + change
+class MultiKrum(Aggregation):
+    """The mean of the updates that lie closest to their nearest neighbours."""
+
+    least_updates = math.ceil(1 / BAD_FRACTION)
+
+    def combine(self, updates: Rows, rows: Integers, this_round: Round) -> Rows:
+        kept = len(updates) - int(BAD_FRACTION * len(updates))
+        lengths = np.vecdot(updates, updates)
+        distances = lengths[:, None] + lengths - 2 * updates @ updates.T
+        # Column 0 is each row's distance from itself.
+        remoteness = np.sort(distances, axis=1)[:, : kept - 1].sum(axis=1)
+        return np.asarray(updates[np.argsort(remoteness)[:kept]].mean(axis=0))
 
 
-AGGREGATIONS = {
-    "mean": Aggregation(),
-    "weighted": Aggregation(weighted=True),
-    "median": Aggregation(robust_mean=median),
-    "trimmed-mean": Aggregation(robust_mean=trimmed_mean),
-    "multi-krum": Aggregation(robust_mean=multi_krum),
-    "fltrust": Aggregation(robust_mean=fltrust, needs_trusted=True),
+class FLTrust(Aggregation):
+    """The updates at the trusted one's length, weighted by how far they point its way."""
+
+    needs_trusted = True
+
+    def combine(self, updates: Rows, rows: Integers, this_round: Round) -> Rows:
+        trusted = this_round.trusted
+        assert trusted is not None
+        directions = updates / np.maximum(np.linalg.norm(updates, axis=1, keepdims=True), 1e-12)
+        trust = np.maximum(directions @ trusted, 0)
+        return np.asarray(trust @ directions * np.linalg.norm(trusted) / max(trust.sum(), 1e-12))
+
+
+AGGREGATIONS: dict[str, Aggregation] = {
+    "mean": Mean(),
+    "weighted": WeightedMean(),
+    "median": Median(),
+    "trimmed-mean": TrimmedMean(),
+    "multi-krum": MultiKrum(),
+    "fltrust": FLTrust(),
 }
+
+
+def aggregation_named(name: str) -> Aggregation:
+    """A built-in rule, or a user's that is already loaded. It never loads code."""
+    if name not in AGGREGATIONS and not own_code.is_own(name):
+        raise MethodError(
+            f"Unknown aggregation {name!r}. Use one of {', '.join(AGGREGATIONS)}, or your own "
+            "rule as FILE.py:Name."
+        )
+    return AGGREGATIONS.get(name) or own_code.loaded(name, Aggregation)  # type: ignore[type-abstract]
+
+
+def draw_groups(
+    rule: Aggregation, senders: int, group_size: int, random: np.random.Generator
+) -> list[Integers]:
+    """The server sees only each group's mean. The groups are drawn anew in each round."""
+    if rule.sums_only:
+        return [np.arange(senders)]
+    return list(np.array_split(random.permutation(senders), max(senders // group_size, 1)))
+
+
+def aggregate(
+    rule: Aggregation,
+    this_round: Round,
+    names: Sequence[str],
+    rows: Integers,
+    groups: Sequence[Integers],
+    mean_update: Callable[[Integers], Rows],
+) -> Rows:
+    """`names` and `rows` have an entry for each sender, and a group holds indices into them."""
+    updates = np.array([mean_update(group) for group in groups], dtype=np.float64)
+    senders = tuple(tuple(names[member] for member in group) for group in groups)
+    sizes = np.array([rows[group].sum() for group in groups])
+    update = checked.call(rule, "combine", updates, sizes, replace(this_round, senders=senders))
+    return checked.numbers(rule, "returned from combine", update, (this_round.parameters,))

@@ -1,7 +1,7 @@
 """A client's part of a round.
 
-`local_step` is all that an agent needs. The parts below it also take a leading axis of clients,
-which is how the simulator runs them.
+`local_step` is all that an agent needs. `batch_gradient` and `local_update` also take a leading
+axis of clients, which is how the simulator runs them.
 """
 
 from collections.abc import Callable
@@ -10,7 +10,16 @@ from contextlib import AbstractContextManager, nullcontext
 import numpy as np
 from numpy.typing import NDArray
 
-from edgedetect_shared.learning.compression import Compression, Votes, compression_for
+from edgedetect_shared.learning.coding import decode, encode
+from edgedetect_shared.learning.compression import compression_of
+from edgedetect_shared.learning.interfaces import (
+    AdditiveCompression,
+    Client,
+    Compression,
+    Device,
+    Round,
+    Votes,
+)
 from edgedetect_shared.learning.pace import pace
 from edgedetect_shared.learning.privacy import private_gradient
 from edgedetect_shared.learning.settings import TrainingSettings
@@ -31,6 +40,7 @@ def local_step(
     *,
     row_weights: Rows | None = None,
     compressing: Callable[[], AbstractContextManager[object]] = nullcontext,
+    device: Device | None = None,
 ) -> tuple[Votes, ClientState]:
     """Train, and return the values to send and the state to adopt if they are counted.
 
@@ -59,11 +69,13 @@ def local_step(
     missed = max(state.step - client.step, 0)
     own_drift = client.drift * (1 - settings.drift_decay) ** missed
     update = local_update(gradient, state, own_drift, settings)
-    compression = compression_for(state, settings)
+    rule, this_round = compression_of(settings), Round(state, settings)
+    own = Client(client.residual.copy(), np.random.default_rng([seed, 1]), len(rows), *device or ())
+    own.memory = {name: value.copy() for name, value in client.memory.items()}
     with compressing():
-        votes, residual = compression.compress(update, client.residual)
-    drift = next_own_drift(own_drift, votes, compression)
-    return votes, ClientState(frozen(residual), frozen(drift), state.step + 1)
+        votes = encode(rule, update, own, this_round)
+    drift = next_own_drift(own_drift, votes, rule, this_round)
+    return votes, ClientState(frozen(own.residual), frozen(drift), state.step + 1, own.memory)
 
 
 def batch_gradient(
@@ -107,15 +119,17 @@ def local_update(
     return weights
 
 
-def next_own_drift(own_drift: Floats, votes: Votes, compression: Compression) -> Floats:
-    change = drift_change(compression.expand(votes.astype(np.float32)), compression)
-    drift = (own_drift + change) * (1 - compression.settings.drift_decay)
-    return drift.astype(np.float32, copy=False)
+def next_own_drift(own_drift: Floats, votes: Votes, rule: Compression, this_round: Round) -> Floats:
+    drift: Rows = own_drift
+    if rule.corrects_drift:
+        sent = votes.astype(np.float32) if isinstance(rule, AdditiveCompression) else votes
+        drift = drift + drift_change(decode(rule, sent, this_round), rule, this_round)
+    return (drift * (1 - this_round.settings.drift_decay)).astype(np.float32, copy=False)
 
 
-def drift_change(sent: Rows, compression: Compression) -> Rows:
+def drift_change(sent: Rows, rule: Compression, this_round: Round) -> Rows:
     """Linear in what was sent, so the global term follows from the sum with no second upload."""
-    state, settings = compression.state, compression.settings
-    rate = settings.drift_rate if compression.corrects_drift else 0.0
+    state, settings = this_round.state, this_round.settings
+    rate = settings.drift_rate if rule.corrects_drift else 0.0
     distance = settings.local_rate * pace(state, settings) * settings.local_steps
     return sent * (-rate / distance) - rate * state.drift

@@ -1,78 +1,79 @@
-"""What a client sends for its update, and what that stands for."""
+"""The built-in compression rules, and the rule that a fleet's settings name."""
 
+import functools
 import math
-from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from edgedetect_shared.learning.pace import pace
+from edgedetect_shared.learning.interfaces import (
+    FLOAT_BITS,
+    AdditiveCompression,
+    Client,
+    Compression,
+    Round,
+    Votes,
+)
 from edgedetect_shared.learning.settings import TrainingSettings
 from edgedetect_shared.learning.state import GlobalState
 from edgedetect_shared.model.arrays import Floats, Integers, Rows
+from edgedetect_shared.system import own_code
 
-# Whole numbers of a compression's `bits`, or floats if those are FLOAT_BITS.
-Votes = NDArray[Any]
-FLOAT_BITS = 32
+__all__ = [
+    "COMPRESSIONS",
+    "FLOAT_BITS",
+    "TopK",
+    "Votes",
+    "compression_named",
+    "compression_of",
+    "sends_floats",
+]
 
 
-class Compression:
-    """One is made for each round. As it stands, it sends the sign of each parameter's update."""
+class Sign(AdditiveCompression):
+    """The sign of each parameter's update."""
 
-    bits = 1
-    # The drift terms are read off what was sent, so that must add up to the true updates.
-    corrects_drift = False
-    takes_percentile = False
     # Tuned on a fifth of the CIC-IDS2017 training file, held out for the purpose.
-    tuned_settings: ClassVar[dict[str, float]] = {"momentum": 0.0, "scale": 0.04}
+    tuned_settings = {"momentum": 0.0, "scale": 0.04}
+    reads: tuple[str, ...] = ("scale",)
 
-    def __init__(self, state: GlobalState, settings: TrainingSettings) -> None:
-        self.state, self.settings = state, settings
-        self.scale = settings.scale * pace(state, settings)
+    def encode(self, update: Floats, client: Client, this_round: Round) -> Votes:
+        return self.quantise(update, this_round)
 
-    @property
-    def length(self) -> int:
-        """How many values a client sends."""
-        return len(self.state.weights)
-
-    def quantise(self, update: Floats) -> Votes:
+    def quantise(self, update: Floats, this_round: Round) -> Votes:
         return (update >= 0).astype(np.uint8)
 
-    def compress(self, update: Floats, residual: Floats) -> tuple[Votes, Floats]:
-        """The values to send, and the residual to keep. Any leading axis is one of clients."""
-        return self.quantise(update), residual
-
-    def expand(self, values: Rows) -> Rows:
-        """The update that the values stand for. It must be linear, since only a sum is known."""
-        return values * (2 * self.scale / ((1 << self.bits) - 1)) - self.scale
+    def decode(self, votes: Rows, this_round: Round) -> Rows:
+        return votes * (2 * this_round.scale / ((1 << self.bits) - 1)) - this_round.scale
 
 
-class ErrorFeedback(Compression):
+class ErrorFeedback(Sign):
     """What the votes fail to convey is kept, and added to the next update."""
 
     corrects_drift = True
-    tuned_settings: ClassVar = {}
+    tuned_settings = {}
+    reads: tuple[str, ...] = ("scale", "residual_limit")
 
-    def compress(self, update: Floats, residual: Floats) -> tuple[Votes, Floats]:
-        votes = self.quantise(wanted := update + residual)
-        wanted -= self.expand(votes.astype(np.float32))
-        limit = self.settings.residual_limit * self.scale
-        return votes, wanted.clip(-limit, limit, out=wanted)
+    def encode(self, update: Floats, client: Client, this_round: Round) -> Votes:
+        votes = self.quantise(wanted := update + client.residual, this_round)
+        wanted -= self.decode(votes.astype(np.float32), this_round)
+        limit = this_round.settings.residual_limit * this_round.scale
+        client.residual = wanted.clip(-limit, limit, out=wanted)
+        return votes
 
 
-class SignedMedian(Compression):
-    takes_percentile = True
+class SignedMedian(Sign):
+    reads = ("scale", "percentile")
 
-    def threshold(self, update: Floats) -> Rows:
-        return np.asarray(np.percentile(update, self.settings.percentile, axis=-1, keepdims=True))
+    def threshold(self, update: Floats, percentile: float) -> Rows:
+        return np.asarray(np.percentile(update, percentile, axis=-1, keepdims=True))
 
-    def quantise(self, update: Floats) -> Votes:
-        return (update >= self.threshold(update)).astype(np.uint8)
+    def quantise(self, update: Floats, this_round: Round) -> Votes:
+        return (update >= self.threshold(update, this_round.settings.percentile)).astype(np.uint8)
 
 
 class MagnitudeMedian(SignedMedian):
-    def threshold(self, update: Floats) -> Rows:
-        return super().threshold(np.abs(update))
+    def threshold(self, update: Floats, percentile: float) -> Rows:
+        return super().threshold(np.abs(update), percentile)
 
 
 class TopK(ErrorFeedback):
@@ -80,59 +81,65 @@ class TopK(ErrorFeedback):
 
     FIRST_FRACTION, LAST_FRACTION = 0.05, 0.01
     bits, corrects_drift = 8, False
-    tuned_settings: ClassVar = {
-        "momentum": 0,
-        "scale": 0.7,
-        "settled_pace": 0.5,
-        "residual_limit": 1,
-    }
+    tuned_settings = {"momentum": 0, "scale": 0.7, "settled_pace": 0.5, "residual_limit": 1}
+    reads = ("scale", "residual_limit", "settling_rounds")
 
-    @property
-    def length(self) -> int:
-        youth = self.settings.settling_rounds / (self.settings.settling_rounds + self.state.step)
+    def length(self, this_round: Round) -> int:
+        settling = this_round.settings.settling_rounds
+        youth = settling / (settling + this_round.state.step)
         fraction = self.LAST_FRACTION + (self.FIRST_FRACTION - self.LAST_FRACTION) * youth
-        return math.ceil(fraction * super().length)
+        return math.ceil(fraction * this_round.parameters)
 
-    def quantise(self, update: Floats) -> Votes:
-        levels = (update[..., self._public_indices()] / self.scale + 1) * (255 / 2)
+    def quantise(self, update: Floats, this_round: Round) -> Votes:
+        chosen = _public_indices(this_round.state, self.length(this_round))
+        levels = (update[chosen] / this_round.scale + 1) * (255 / 2)
         return levels.round().clip(0, 255).astype(np.uint8)
 
-    def expand(self, values: Rows) -> Rows:
-        update = np.zeros((*values.shape[:-1], super().length), dtype=values.dtype)
-        update[..., self._public_indices()] = super().expand(values)
+    def decode(self, votes: Rows, this_round: Round) -> Rows:
+        update = np.zeros(this_round.parameters, dtype=votes.dtype)
+        update[_public_indices(this_round.state, len(votes))] = super().decode(votes, this_round)
         return update
 
-    def _public_indices(self) -> Integers:
-        """Half are the parameters that move fastest. The rest go by turns, or most never would."""
-        turn, urgency = math.ceil(self.length / 2), np.abs(self.state.momentum)
-        urgency[(self.state.step * turn + np.arange(turn)) % len(urgency)] = np.inf
-        return np.argsort(-urgency, kind="stable")[: self.length]
+
+@functools.lru_cache(maxsize=1)
+def _public_indices(state: GlobalState, length: int) -> Integers:
+    """Half are the parameters that move fastest. The rest go by turns, or most never would."""
+    turn, urgency = math.ceil(length / 2), np.abs(state.momentum)
+    urgency[(state.step * turn + np.arange(turn)) % len(urgency)] = np.inf
+    return np.argsort(-urgency, kind="stable")[:length]
 
 
-class Uncompressed(Compression):
+class Uncompressed(AdditiveCompression):
     bits, corrects_drift = FLOAT_BITS, True
-    tuned_settings: ClassVar = {}
+    tuned_settings = {}
+    reads = ()
 
-    def quantise(self, update: Floats) -> Votes:
+    def encode(self, update: Floats, client: Client, this_round: Round) -> Votes:
         return update
 
-    def expand(self, values: Rows) -> Rows:
-        return values
+    def decode(self, votes: Rows, this_round: Round) -> Rows:
+        return votes
 
 
-COMPRESSIONS: dict[str, type[Compression]] = {
-    "error-feedback": ErrorFeedback,
-    "paper": MagnitudeMedian,
-    "signed-median": SignedMedian,
-    "sign": Compression,
-    "top-k": TopK,
-    "float32": Uncompressed,
+COMPRESSIONS: dict[str, Compression] = {
+    "error-feedback": ErrorFeedback(),
+    "paper": MagnitudeMedian(),
+    "signed-median": SignedMedian(),
+    "sign": Sign(),
+    "top-k": TopK(),
+    "float32": Uncompressed(),
 }
 
 
-def compression_for(state: GlobalState, settings: TrainingSettings) -> Compression:
-    return COMPRESSIONS[settings.compression](state, settings)
+def compression_named(name: str) -> Compression:
+    """A built-in rule, or a user's that is already loaded. It never loads code."""
+    return COMPRESSIONS.get(name) or own_code.loaded(name, Compression)  # type: ignore[type-abstract]
+
+
+def compression_of(settings: TrainingSettings) -> Compression:
+    return compression_named(settings.compression)
 
 
 def sends_floats(settings: TrainingSettings) -> bool:
-    return COMPRESSIONS[settings.compression].bits == FLOAT_BITS
+    rule = compression_of(settings)
+    return isinstance(rule, AdditiveCompression) and rule.bits == FLOAT_BITS

@@ -9,11 +9,13 @@ from dataclasses import replace
 import numpy as np
 
 from edgedetect_shared.learning.client import drift_change
-from edgedetect_shared.learning.compression import Votes, compression_for, sends_floats
+from edgedetect_shared.learning.coding import decode, vote_length
+from edgedetect_shared.learning.compression import compression_of, sends_floats
+from edgedetect_shared.learning.interfaces import AdditiveCompression, Round, Votes
 from edgedetect_shared.learning.pace import TRAIL_ROUNDS
 from edgedetect_shared.learning.settings import TrainingSettings
 from edgedetect_shared.learning.state import GlobalState
-from edgedetect_shared.model.arrays import frozen
+from edgedetect_shared.model.arrays import Rows, frozen
 
 
 def apply_counts(
@@ -22,17 +24,28 @@ def apply_counts(
     """`counts` is the sum of what the `senders` sent: for each parameter, how many voted 1."""
     if not 1 <= senders <= roster_size:
         raise ValueError(f"{senders} senders in a roster of {roster_size}")
-    compression = compression_for(state, settings)
-    largest = 2**compression.bits - 1
+    rule, this_round = compression_of(settings), Round(state, settings)
+    if not isinstance(rule, AdditiveCompression):
+        raise ValueError("the senders' rule has no vote counts")
+    largest = 2**rule.bits - 1
     fit = sends_floats(settings) or 0 <= counts.min() <= counts.max() <= senders * largest
-    if counts.shape != (compression.length,) or not fit:
+    if counts.shape != (vote_length(rule, this_round),) or not fit:
         raise ValueError("these are not the senders' vote counts")
-    mean = compression.expand(counts.astype(np.float64) / senders)
+    mean = decode(rule, counts.astype(np.float64) / senders, this_round)
+    return apply_update(state, mean, senders, roster_size, settings)
+
+
+def apply_update(
+    state: GlobalState, update: Rows, senders: int, roster_size: int, settings: TrainingSettings
+) -> GlobalState:
+    """`update` is the mean of the senders' updates, or what an aggregation rule made of them."""
+    mean = update.astype(np.float64, copy=False)
     momentum = settings.momentum * state.momentum.astype(np.float64) + mean
     # Nesterov's form: clients train where the momentum is about to take the model, which damps
     # the swings that uneven data would otherwise build up.
     position = state.position + (settings.momentum * momentum + mean)
-    drift = state.drift + senders / roster_size * drift_change(mean, compression)
+    change = drift_change(mean, compression_of(settings), Round(state, settings))
+    drift = state.drift + senders / roster_size * change
     return replace(
         state,
         weights=frozen(state.weights + settings.averaging * (position - state.weights)),

@@ -1,12 +1,15 @@
 """The settings that every member of a federation must share. docs/learning.md describes each."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 import msgspec
 from msgspec import Meta
 
+from edgedetect_shared.system import own_code
+
 CompressionName = Literal["error-feedback", "paper", "signed-median", "sign", "top-k", "float32"]
 
+MethodName = Annotated[str, Meta(max_length=own_code.MAX_LABEL_LENGTH)]
 _Positive = Annotated[float, Meta(gt=0, le=1000)]
 _NonNegative = Annotated[float, Meta(ge=0, le=1000)]
 _Fraction = Annotated[float, Meta(gt=0, le=1)]
@@ -25,7 +28,8 @@ class PrivacySettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_
 
 
 class TrainingSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    compression: CompressionName = msgspec.field(default="error-feedback", name="rule")
+    # A built-in rule's name, or the label of a user's rule.
+    compression: MethodName = msgspec.field(default="error-feedback", name="rule")
     percentile: Annotated[float, Meta(ge=0, le=100)] = 50.0
     local_steps: Annotated[int, Meta(ge=1, le=1000)] = 10
     batch_rows: Annotated[int, Meta(ge=1, le=4096)] = 32
@@ -42,3 +46,8 @@ class TrainingSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
     residual_limit: _NonNegative = 2.0
     averaging: _Fraction = 0.2
     privacy: PrivacySettings | None = None
+
+    def __post_init__(self) -> None:
+        names = get_args(CompressionName)
+        if self.compression not in names and not own_code.is_own(self.compression):
+            raise ValueError(f"the rule {self.compression!r} is not one of {', '.join(names)}")

@@ -1,16 +1,21 @@
 """What a federation, and each of its clients, carries from one round to the next."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from edgedetect_shared.model.arrays import Floats, frozen, pack, unpack
 from edgedetect_shared.model.classifier import MAX_MODEL_BYTES, Model
 from edgedetect_shared.system.versioned import Format, FormatError
+
+# What a compression rule may keep for a client, beside its residual.
+MAX_MEMORY_BYTES, MAX_MEMORY_ENTRIES = 16 << 20, 1000
 
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**53)]
 
@@ -21,13 +26,15 @@ class _StoredGlobal(msgspec.Struct, forbid_unknown_fields=True):
     from_scratch: bool
 
 
-class _StoredClient(msgspec.Struct, forbid_unknown_fields=True):
+class _StoredClient(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     vectors: tuple[bytes, bytes]
     step: _Count
+    # Each array's type, shape and content.
+    memory: dict[str, tuple[str, tuple[int, ...], bytes]] = {}
 
 
 _GLOBAL_FORMAT = Format("training state", 1, _StoredGlobal, 5 * MAX_MODEL_BYTES)
-_CLIENT_FORMAT = Format("client state", 1, _StoredClient, 2 * MAX_MODEL_BYTES)
+_CLIENT_FORMAT = Format("client state", 1, _StoredClient, 2 * MAX_MODEL_BYTES + MAX_MEMORY_BYTES)
 
 
 def _unpack_vectors(stored: tuple[bytes, ...]) -> list[Floats]:
@@ -84,11 +91,13 @@ class ClientState:
     """One site's private state, as it stood at the global `step`.
 
     `residual` is what its votes have yet to convey, and `drift` its part of the global drift term.
+    `memory` is whatever else a user's compression rule keeps.
     """
 
     residual: Floats
     drift: Floats
     step: int
+    memory: Mapping[str, NDArray[Any]] = field(default_factory=dict)
 
     @classmethod
     def start(cls, model: Model) -> Self:
@@ -97,11 +106,18 @@ class ClientState:
 
     def to_bytes(self) -> bytes:
         vectors = pack(self.residual), pack(self.drift)
-        return _CLIENT_FORMAT.encode(_StoredClient(vectors, self.step))
+        memory = {
+            key: (one.dtype.str, one.shape, one.tobytes()) for key, one in self.memory.items()
+        }
+        return _CLIENT_FORMAT.encode(_StoredClient(vectors, self.step, memory))
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
         """Raises FormatError for anything but a whole state."""
         stored = _CLIENT_FORMAT.decode(content)
         residual, drift = _unpack_vectors(stored.vectors)
-        return cls(residual, drift, stored.step)
+        memory = {
+            key: np.frombuffer(content, kind).reshape(shape)
+            for key, (kind, shape, content) in stored.memory.items()
+        }
+        return cls(residual, drift, stored.step, memory)

@@ -11,10 +11,17 @@ import msgspec
 import numpy as np
 
 from edgedetect_shared.errors import UserError
+from edgedetect_shared.model import checked
+from edgedetect_shared.model.architecture import (
+    Architecture,
+    ArchitectureNetwork,
+    architecture_named,
+)
 from edgedetect_shared.model.arrays import Floats, Integers, Rows, frozen, pack, unpack
 from edgedetect_shared.model.classes import CLASSES
 from edgedetect_shared.model.encoder import CHUNK_ROWS, Encoder
 from edgedetect_shared.model.network import Layers, Network, softmax
+from edgedetect_shared.system import own_code
 from edgedetect_shared.system.durable import write_durably
 from edgedetect_shared.system.versioned import Format, FormatError, NewerFormatError
 
@@ -41,6 +48,7 @@ class _StoredModel(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=Tru
     hidden: int
     weights: bytes
     medians: bytes | None = None
+    architecture: Annotated[str, msgspec.Meta(max_length=own_code.MAX_LABEL_LENGTH)] = ""
 
 
 _FORMAT = Format("model", 1, _StoredModel, MAX_MODEL_BYTES)
@@ -55,6 +63,9 @@ class Model:
 
     `provenance` is free text: what it was trained on, and whose credit that is. `trained` is
     false only for random weights, from which a federation starts with longer steps.
+
+    With an `architecture`, which is `mlp:WIDTHS` or the label of a user's class, `hidden` is 0.
+    The file holds only that name, so a user's class must be loaded before such a model can score.
     """
 
     feature_set: str
@@ -65,10 +76,13 @@ class Model:
     weights: Floats
     provenance: str = ""
     trained: bool = True
+    architecture: str = ""
+    # The class that the model was made with, even if its label is later given to another.
+    code: Architecture | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "weights", frozen(self.weights))
-        if not 1 <= self.hidden <= MAX_HIDDEN:
+        if self.hidden not in ((0,) if self.architecture else range(1, MAX_HIDDEN + 1)):
             raise ValueError(f"a model has 1 to {MAX_HIDDEN} hidden units")
         if not 2 <= len(self.classes) <= MAX_CLASSES:
             raise ValueError(f"a model has 2 to {MAX_CLASSES} classes")
@@ -90,19 +104,34 @@ class Model:
         classes: Sequence[str] = CLASSES,
         seed: int = 0,
         provenance: str = "",
+        architecture: str = "",
     ) -> Self:
         """A model with random weights."""
-        weights = Network(encoder.size, hidden, len(classes)).fresh_weights(seed)
-        names = tuple(columns), tuple(classes)
-        return cls(feature_set, *names, encoder, hidden, weights, provenance, trained=False)
+        code = architecture_named(architecture) if architecture else None
+        hidden = 0 if code else hidden
+        weights = _network(encoder.size, hidden, len(classes), code).fresh_weights(seed)
+        names = feature_set, tuple(columns), tuple(classes)
+        return cls(*names, encoder, hidden, weights, provenance, False, architecture, code)
+
+    @property
+    def needs_own_code(self) -> bool:
+        return own_code.is_own(self.architecture)
 
     @cached_property
     def network(self) -> Network:
-        return Network(self.encoder.size, self.hidden, len(self.classes))
+        code = self.code or (architecture_named(self.architecture) if self.architecture else None)
+        network = _network(self.encoder.size, self.hidden, len(self.classes), code)
+        if code and self.needs_own_code and network.parameters != self.parameters:
+            raise checked.fault(
+                code,
+                f"now has {network.parameters:,} parameters, and the model was trained with "
+                f"{self.parameters:,}. Use the class as it was then",
+            )
+        return network
 
     @property
     def parameters(self) -> int:
-        return self.network.parameters
+        return self.weights.size if self.needs_own_code else self.network.parameters
 
     @cached_property
     def digest(self) -> bytes:
@@ -144,6 +173,7 @@ class Model:
                 hidden=self.hidden,
                 weights=pack(self.weights),
                 medians=None if encoder.medians is None else pack(encoder.medians),
+                architecture=self.architecture,
             )
         )
 
@@ -170,8 +200,9 @@ class Model:
                 unpack(stored.weights),
                 stored.provenance,
                 stored.trained,
+                stored.architecture,
             )
-        except ValueError as error:
+        except (ValueError, UserError) as error:
             raise FormatError(f"is malformed ({error})") from error
 
     def save(self, path: Path) -> None:
@@ -184,18 +215,27 @@ class Model:
             ) from error
 
 
+def _network(inputs: int, hidden: int, classes: int, code: Architecture | None) -> Network:
+    shape = inputs, hidden, classes
+    return ArchitectureNetwork(*shape, code) if code else Network(*shape)
+
+
 def probabilities_of_each(models: Sequence[Model], rows: Rows) -> list[Floats]:
     """Each model's `probabilities`. Models that have the same ramps share the work on them."""
     for model in models:
         if rows.ndim != 2 or rows.shape[1] < len(model.columns):
             raise ValueError(f"expected rows of {len(model.columns)} columns, got {rows.shape}")
-    encoders = {model.encoder.ramps_key: model.encoder for model in models}
+    encoders = {model.encoder.ramps_key: model.encoder for model in models if model.hidden}
     results = [np.empty((len(rows), len(model.classes)), dtype=np.float32) for model in models]
     for start in range(0, len(rows), CHUNK_ROWS):
         chunk = slice(start, start + CHUNK_ROWS)
         ramps = {key: encoder.ramps_to_score(rows[chunk]) for key, encoder in encoders.items()}
         for model, result in zip(models, results, strict=True):
-            result[chunk] = softmax(model.layers_over_ramps.logits(ramps[model.encoder.ramps_key]))
+            if not model.hidden:
+                logits = model.network.logits(model.weights, model.encoder.encode(rows[chunk]))
+            else:
+                logits = model.layers_over_ramps.logits(ramps[model.encoder.ramps_key])
+            result[chunk] = softmax(logits)
     return results
 
 

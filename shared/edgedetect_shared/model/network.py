@@ -54,6 +54,9 @@ class Network:
             weights[..., -self.outputs :],
         )
 
+    def logits(self, weights: Floats, inputs: Floats) -> Floats:
+        return self.layers(weights).logits(inputs)
+
     def fresh_weights(self, seed: int) -> Floats:
         random = np.random.default_rng(seed)
         weights = np.zeros(self.parameters, dtype=np.float32)

@@ -21,6 +21,8 @@ def widened_model(model: Model, later: Model, public_rows: Rows) -> Model:
     old, new = model.encoder, later.encoder
     if old.medians is not None or model.columns != later.columns[: len(model.columns)]:
         raise ValueError("the model does not read the first of those columns as ramps")
+    if model.architecture:
+        raise ValueError("only a model with one hidden layer can take new columns")
     added = new.source >= len(model.columns)
     known = ~np.isnan(public_rows[:, len(model.columns) :]).any(axis=1)
     axes = principal_axes(new.ramps(public_rows[known])[:, added], ADDED_INPUTS)

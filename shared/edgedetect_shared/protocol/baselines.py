@@ -12,7 +12,6 @@ from gmpy2 import invert, mpz, powmod
 from edgedetect_shared.crypto.numbers import CryptoError, join, random_below, random_bits, split
 from edgedetect_shared.crypto.paillier import PublicKey
 from edgedetect_shared.crypto.primes import quick_prime
-from edgedetect_shared.errors import UserError
 from edgedetect_shared.learning.compression import Votes
 from edgedetect_shared.protocol.ciphers import Cipher, Parts, SumShape, ThresholdPaillier
 from edgedetect_shared.system.extras import needing_extra
@@ -39,17 +38,35 @@ class Unencrypted(BaselineCipher):
     sums_floats = True
 
     def encrypt(self, values: Votes, shape: SumShape, binding: bytes) -> Parts:
-        packed = np.packbits(values) if shape.bits == 1 else values
-        return (packed.astype("<f4" if shape.floats else "u1").tobytes(),)
+        if shape.floats:
+            return (values.astype("<f4").tobytes(),)
+        bits = values.astype(np.uint16)[:, None] >> _places(shape) & 1
+        return (np.packbits(bits.astype(np.uint8)).tobytes(),)
 
     def read(self, parts: Parts, shape: SumShape, binding: bytes) -> Votes:
         if list(map(len, parts)) != [-(-shape.length * shape.bits // 8)]:
             raise CryptoError("wrong number of values")
-        values = np.frombuffer(parts[0], "<f4" if shape.floats else "u1")
-        return np.unpackbits(values, count=shape.length) if shape.bits == 1 else values
+        if shape.floats:
+            return np.frombuffer(parts[0], "<f4")
+        bits = np.unpackbits(np.frombuffer(parts[0], "u1"), count=shape.length * shape.bits)
+        return np.asarray(bits.reshape(shape.length, shape.bits) @ (1 << _places(shape)))
 
     def sum(self, ciphertexts: Sequence[Votes], shape: SumShape) -> Votes:
         return np.asarray(np.sum(ciphertexts, axis=0, dtype=np.float64))
+
+
+def _places(shape: SumShape) -> Votes:
+    return np.arange(shape.bits, dtype=np.uint16)[::-1]
+
+
+class PlainPayload(Unencrypted):
+    """Carries the bytes of a rule that is not additive, whatever their number."""
+
+    def encrypt(self, values: Votes, shape: SumShape, binding: bytes) -> Parts:
+        return (values.tobytes(),)
+
+    def read(self, parts: Parts, shape: SumShape, binding: bytes) -> Votes:
+        return np.frombuffer(b"".join(parts), np.uint8)
 
 
 class PaillierPerCoordinate(BaselineCipher):
@@ -133,8 +150,3 @@ BASELINE_CIPHERS: dict[str, type[BaselineCipher]] = {
     "ckks": Ckks,
 }
 CIPHERS: dict[str, type[Cipher]] = {"paillier": ThresholdPaillier, **BASELINE_CIPHERS}
-
-
-def check_summable(cipher: str, floats: bool, remedy: str) -> None:
-    if floats and not CIPHERS[cipher].sums_floats:
-        raise UserError(f"Paillier sums whole numbers only{remedy}")

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
-# The largest message is a checkpoint, at about 24 bytes a parameter: room for 150,000 of them.
-MAX_MESSAGE_BYTES = 4 << 20
+# The largest message is a checkpoint, at about 24 bytes a parameter: room for 550,000 of them.
+MAX_MESSAGE_BYTES = 16 << 20
 MAX_TEXT = 300
 MAX_FACTS = 64
 MAX_ALLOW_ENTRIES = 1000

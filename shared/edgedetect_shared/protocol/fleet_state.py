@@ -19,7 +19,10 @@ from edgedetect_shared.crypto.paillier import PublicKey
 from edgedetect_shared.crypto.signing import verify
 from edgedetect_shared.crypto.threshold import ThresholdKey
 from edgedetect_shared.learning import GlobalState, apply_counts
-from edgedetect_shared.learning.compression import Votes, compression_for
+from edgedetect_shared.learning.coding import vote_length
+from edgedetect_shared.learning.compression import compression_of
+from edgedetect_shared.learning.interfaces import FLOAT_BITS, AdditiveCompression, Round, Votes
+from edgedetect_shared.learning.server import apply_update
 from edgedetect_shared.model.classifier import Model
 from edgedetect_shared.protocol import messages
 from edgedetect_shared.protocol.ciphers import SumShape
@@ -28,6 +31,7 @@ from edgedetect_shared.protocol.envelope import RejectedError, Signed
 from edgedetect_shared.protocol.messages import Certificate, CheckpointMessage, Rank, Tally
 from edgedetect_shared.protocol.roster import Roster
 from edgedetect_shared.protocol.schemes import scheme_of
+from edgedetect_shared.system.method import MethodError
 from edgedetect_shared.system.versioned import FormatError
 
 
@@ -128,8 +132,21 @@ class FleetState:
         head = self.head
         if not (head and self.scheme.can_sum and head.lineage == self.roster.origin.lineage):
             return None
+        if self.method_problem:
+            return None
         fleet = self._outlet.identity.fleet
         return digest("context", fleet, self.roster.digest, head.digest)
+
+    @property
+    def method_problem(self) -> str:
+        """Why the roster's compression rule cannot run here. A roster never makes us load one."""
+        try:
+            rule = compression_of(self.roster.training)
+            if self.head and isinstance(rule, AdditiveCompression):
+                self.shape()
+        except MethodError as error:
+            return str(error)[: messages.MAX_TEXT]
+        return ""
 
     @property
     def current(self) -> Checkpoint:
@@ -148,8 +165,23 @@ class FleetState:
 
     def shape(self, senders: int | None = None) -> SumShape:
         """Of the sum in the round after the head, by default with every agent in it."""
-        compression = compression_for(self.current.state, self.roster.training)
-        return SumShape(compression.length, compression.bits, senders or len(self.roster.agents))
+        rule, senders = compression_of(self.roster.training), senders or len(self.roster.agents)
+        if not isinstance(rule, AdditiveCompression):
+            return self._published_shape(senders)
+        return SumShape(vote_length(rule, self.this_round), rule.bits, senders)
+
+    def _published_shape(self, senders: int) -> SumShape:
+        if self.scheme.publishes_counts and self._is_additive:
+            return self.shape(senders)
+        return SumShape(self.current.origin.parameters, FLOAT_BITS, senders)
+
+    @property
+    def _is_additive(self) -> bool:
+        return isinstance(compression_of(self.roster.training), AdditiveCompression)
+
+    @property
+    def this_round(self) -> Round:
+        return Round(self.current.state, self.roster.training)
 
     @property
     def packing(self) -> Packing:
@@ -190,7 +222,7 @@ class FleetState:
             raise RejectedError("not the counts that holders vouch for")
         try:
             state = self._next_state(result.counts, tally.senders, tally.agents)
-        except ValueError:  # Made under an earlier roster's compression.
+        except (ValueError, MethodError):  # Made under a rule that we do not have.
             return False
         if _state_digest(head.origin, state) != tally.state:
             return False
@@ -236,7 +268,7 @@ class FleetState:
         head, agents = self.current, len(self.roster.agents)
         if not np.isfinite(counts).all():
             raise ValueError("the sum is not a number")
-        packed = self.shape(len(senders)).to_bytes(counts)
+        packed = self._published_shape(len(senders)).to_bytes(counts)
         tally = Tally(
             lineage=head.lineage,
             roster=self.roster.counter,
@@ -250,8 +282,12 @@ class FleetState:
         return tally, packed
 
     def _next_state(self, packed: bytes, senders: tuple[str, ...], agents: int) -> GlobalState:
-        counts = self.shape(len(senders)).from_bytes(packed)
-        return apply_counts(self.current.state, counts, len(senders), agents, self.roster.training)
+        shape = self._published_shape(len(senders))
+        values = shape.from_bytes(packed)
+        if len(values) != shape.length:
+            raise ValueError("the result has the wrong length")
+        apply = apply_counts if self.scheme.publishes_counts else apply_update
+        return apply(self.current.state, values, len(senders), agents, self.roster.training)
 
     def _move_to(self, checkpoint: Checkpoint) -> None:
         self.head = checkpoint

@@ -7,7 +7,7 @@ import msgspec
 
 from edgedetect_shared.crypto.numbers import digest
 from edgedetect_shared.crypto.threshold import MAX_HOLDERS, ThresholdKey
-from edgedetect_shared.learning import TrainingSettings
+from edgedetect_shared.learning.settings import MethodName, TrainingSettings
 from edgedetect_shared.protocol.constants import Count as Count
 
 OPERATOR, AGGREGATOR, BROKER = "operator", "aggregator", "broker"
@@ -40,12 +40,19 @@ class Origin(msgspec.Struct, frozen=True):
     model: Digest
 
 
-class BaselineExperiment(msgspec.Struct, frozen=True):
+class BaselineExperiment(msgspec.Struct, frozen=True, omit_defaults=True):
     """Makes a fleet an experiment on public data, with no holders and no secrecy, for good."""
 
     name: CipherName
     key: bytes
     weighted: bool
+    # Any aggregation rule other than the mean and the weighted mean.
+    aggregation: MethodName = ""
+    group_size: Annotated[int, msgspec.Meta(ge=1, le=MAX_NODES)] = 1
+
+    @property
+    def aggregation_name(self) -> str:
+        return self.aggregation or ("weighted" if self.weighted else "mean")
 
 
 class Roster(msgspec.Struct, frozen=True, dict=True, tag="roster"):
