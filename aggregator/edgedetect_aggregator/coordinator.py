@@ -96,7 +96,7 @@ class Coordinator:
     def tick(self) -> None:
         """Call every second or so, once all messages that have come are in."""
         if self.round and self.clock() - self._asked[1] >= self._schedule.retry_seconds:
-            self.round.ask(name for name in self.nodes if self.is_present(name))
+            self.round.retry(name for name in self.nodes if self.is_present(name))
             self._asked = (self.round.phase, self.clock())
         # Acknowledged together, so that the records of all nodes share one write.
         for name, rounds in self._costs_heard.items():

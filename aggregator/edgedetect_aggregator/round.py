@@ -1,27 +1,30 @@
 """One round, from the aggregator's side.
 
 It ends when a quorum of holders has signed the tally. After a spoiled sum the senders prove their
-votes, and the round lasts until the operator signs a new roster. Nothing expires: whatever is
-unanswered is asked again, so any party may restart at any point.
+votes. If all but one do, the round goes on without that one, and otherwise it lasts until the
+operator signs a new roster. Nothing expires: whatever is unanswered is asked again, so any party
+may restart at any point.
 """
 
-from collections.abc import Callable, Container, Iterable, Mapping, MutableMapping, Set
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Set
 from enum import Enum, StrEnum, auto
 
 import msgspec
-from gmpy2 import mpz
 
-from edgedetect_shared.crypto.numbers import CryptoError, digest, split
-from edgedetect_shared.crypto.signing import verify
+from edgedetect_aggregator.decryption import Decryption, Evidence
+from edgedetect_shared.crypto.bit_proof import BitProof
+from edgedetect_shared.crypto.numbers import CryptoError, digest
 from edgedetect_shared.protocol import messages
+from edgedetect_shared.protocol.constants import MAX_MESSAGE_BYTES
 from edgedetect_shared.protocol.effects import Outlet
 from edgedetect_shared.protocol.envelope import RejectedError, Signed
 from edgedetect_shared.protocol.fleet_state import FleetState
 from edgedetect_shared.protocol.messages import BaselineSubmission, Submission
 from edgedetect_shared.protocol.roster import AGGREGATOR
 
-# Holders fetch a set this much at a time, so their memory does not grow with the fleet.
-BATCH_BYTES = 1 << 20
+# Proofs of votes are kept in memory for the holders. This is 200 of them with the starter model.
+MAX_KEPT_PROOF_BYTES = 32 << 20
+SPOILED_A_SUM = "spoiled a sum, so its updates are left out. Revoke it with `fleet revoke`"
 
 
 class Phase(StrEnum):
@@ -39,6 +42,8 @@ class RoundEvent(Enum):
     COUNTS_OUT_OF_RANGE = auto()
     # Every sender has answered the call to prove its votes, or the deadline has passed.
     CHECKS_ENDED = auto()
+    # Every sender but one has proved its votes, and they are enough for a sum.
+    CHEAT_LEFT_OUT = auto()
     # Only in an experiment, whose senders cannot prove their votes.
     SUM_UNUSABLE = auto()
 
@@ -49,6 +54,8 @@ TRANSITIONS = {
     (Phase.DECRYPTING, RoundEvent.COUNTS_OUT_OF_RANGE): Phase.CHECKING,
     (Phase.DECRYPTING, RoundEvent.SUM_UNUSABLE): Phase.SPOILED,
     (Phase.CHECKING, RoundEvent.CHECKS_ENDED): Phase.SPOILED,
+    (Phase.CHECKING, RoundEvent.CHEAT_LEFT_OUT): Phase.DECRYPTING,
+    (Phase.SPOILED, RoundEvent.CHEAT_LEFT_OUT): Phase.DECRYPTING,
 }
 
 
@@ -72,16 +79,14 @@ class Round:
         self.ready: dict[str, messages.Selection | None] = {}
         self.selection: messages.Selection | None = None
         self.result: messages.Result | None = None
-        self._excluded: set[str] = set()
-        self._partials: dict[str, tuple[list[mpz], bytes]] = {}
-        # Only a holder that has summed the set itself can check the partial decryptions.
-        # The value says whether it keeps its own.
-        self._have_summed: dict[str, bool] = {}
-        self._total: list[mpz] = []
-        self._tally: tuple[messages.Tally, bytes] | None = None
-        self._signatures: dict[str, bytes] = {}
+        self._excluded = {name for name, fault in faults.items() if fault == SPOILED_A_SUM}
+        self._can_attest: set[str] = set()
+        self._stored_senders: tuple[str, ...] = ()
+        self._decryption: Decryption | None = None
         # After a spoiled sum: whether each sender that has answered proved its votes in range.
         self.vote_checks: dict[str, bool] = {}
+        self._vote_proofs: dict[str, BitProof] = {}
+        self._room_for_proofs = MAX_KEPT_PROOF_BYTES
         self._checks_began: float | None = None
 
     def _move(self, event: RoundEvent) -> None:
@@ -89,79 +94,90 @@ class Round:
 
     def resume(self, saved: Mapping[str, bytes]) -> None:
         """Take up the set that was named before a restart, or clear away an outdated one."""
-        self.selection = msgspec.msgpack.decode(saved["selection"], type=messages.Selection)
+        selection = msgspec.msgpack.decode(saved["selection"], type=messages.Selection)
+        self._stored_senders = selection.senders
         # A repair of the database may have lost a submission.
-        is_whole = all(_submission_key(one) in saved for one in self.selection.senders)
-        if self.selection.context == self.context and is_whole:
-            self.submissions = {one: saved[_submission_key(one)] for one in self.selection.senders}
+        is_whole = all(_submission_key(one) in saved for one in selection.senders)
+        if selection.context == self.context and is_whole:
+            self.submissions = {one: saved[_submission_key(one)] for one in selection.senders}
             self._move(RoundEvent.SET_NAMED)
+            self._decrypt(selection)
         else:
             self.discard()
 
     def discard(self) -> None:
-        if self.selection:
-            for name in self.selection.senders:
+        if self._stored_senders:
+            for name in self._stored_senders:
                 self._outlet.save(_submission_key(name), None)
             self._outlet.save("selection", None)
-            self.selection = None
+
+    @property
+    def left_out_a_cheat(self) -> bool:
+        return bool(self._decryption and self._decryption.evidence)
 
     def missing_senders(self) -> set[str]:
         return self._fleet.roster.agents.keys() - self.submissions.keys() - self._excluded
 
     def missing_holders(self) -> list[str]:
-        answered: dict[Phase, Container[str]] = {
-            Phase.COLLECTING: self.ready,
-            Phase.VOUCHING: self._signatures,
-        }
-        done = answered.get(self.phase, self._partials)
-        return [name for name in self._holders if name not in done]
+        if self._decryption:
+            return self._decryption.missing_holders()
+        return [name for name in self._holders if name not in self.ready]
 
     def unproven_senders(self) -> list[str]:
         """If a sum is spoiled, the cheat is among these."""
         assert self.selection
         return [name for name in self.selection.senders if not self.vote_checks.get(name)]
 
+    def retry(self, names: Iterable[str]) -> None:
+        """Ask again, since an answer is overdue."""
+        if self._decryption:
+            self._decryption.stop_folding()
+        self.ask(names)
+
     def ask(self, names: Iterable[str]) -> None:
         """Tell each of these nodes what the round still wants of it, if anything."""
+        if self._decryption and not self._decryption.spoiled:
+            self._decryption.ask(names)
+            return
         for name in names:
-            if request := self._request_for(name):
-                self._outlet.send(name, request)
+            if self.phase is Phase.COLLECTING and self._is_awaited(name):
+                self._outlet.send(name, messages.Open(self.context))
+            elif self._owes_proof(name):
+                self._outlet.send(name, messages.ProveVotes(self.context))
 
-    def _request_for(self, name: str) -> messages.Message | None:
-        as_holder = name in self.missing_holders()
-        if self.phase is Phase.COLLECTING:
-            as_sender = name in self._fleet.roster.agents and name not in self.submissions
-            wanted = as_holder or (as_sender and name not in self._excluded)
-            return messages.Open(self.context) if wanted else None
-        assert self.selection
-        if self.phase in (Phase.CHECKING, Phase.SPOILED):
-            owes_proof = name in self.selection.senders and name not in self.vote_checks
-            return messages.ProveVotes(self.context) if owes_proof and self._holders else None
-        if not as_holder:
-            return None
-        if self.phase is Phase.VOUCHING and name in self._have_summed:
-            kept = name if self._have_summed[name] else None
-            payloads = [payload for one, (_, payload) in self._partials.items() if one != kept]
-            return messages.Combine(self.selection, tuple(payloads))
-        return None if name in self._excluded else self.selection
+    def _is_awaited(self, name: str) -> bool:
+        as_sender = name in self._fleet.roster.agents and name not in self.submissions
+        return name in self.missing_holders() or (as_sender and name not in self._excluded)
+
+    def _owes_proof(self, name: str) -> bool:
+        if not (self.selection and self._decryption and self._decryption.spoiled):
+            return False
+        return name in self.selection.senders and name not in self.vote_checks
 
     def handle(self, signed: Signed) -> None:
-        author, named = signed.author, self.selection and self.selection.digest
+        author = signed.author
         match body := signed.body:
             case Submission() | BaselineSubmission() if body.context == self.context:
                 self._on_submission(signed, body)
             case messages.VoteProof() if body.context == self.context:
-                self._on_vote_proof(author, body)
+                if self._owes_proof(author):
+                    self._on_vote_proof(signed, body)
             case _ if author not in self._holders:
                 pass
             case messages.Ready() if body.context == self.context:
                 self.ready[author] = self._selection_in(body.answered) if body.answered else None
-            case messages.Fetch() if body.selection == named:
-                self._on_fetch(author, body)
-            case messages.Partial() if body.selection == named:
-                self._on_partial(signed, body)
-            case messages.Vouch() if self._tally and body.tally == self._tally[0].digest:
-                self._on_vouch(author, body)
+                (self._can_attest.add if body.attests else self._can_attest.discard)(author)
+            case _ if self._decryption:
+                self._decryption.handle(signed)
+                self._follow(self._decryption)
+
+    def _follow(self, decryption: Decryption) -> None:
+        self.result = decryption.result
+        if self.phase is Phase.DECRYPTING and decryption.tally:
+            self._move(RoundEvent.COUNTS_IN_RANGE)
+        elif self.phase is Phase.DECRYPTING and decryption.spoiled:
+            self._move(RoundEvent.COUNTS_OUT_OF_RANGE)
+            self.ask(self.unproven_senders())
 
     def _on_submission(self, signed: Signed, submission: messages.AnySubmission) -> None:
         name = signed.author
@@ -172,7 +188,7 @@ class Round:
                 self._fleet.checked_votes(name, submission)
             except CryptoError as error:
                 self._excluded.add(name)
-                self._faults[name] = f"signed an invalid submission: {error}"
+                self._faults.setdefault(name, f"signed an invalid submission: {error}")
                 raise
             self.submissions[name] = signed.payload
         self._outlet.send(name, messages.Receipt(self.context))
@@ -207,84 +223,60 @@ class Round:
         return messages.Selection(self.context, members)
 
     def _name(self, selection: messages.Selection, holders: list[str]) -> None:
-        self.selection = selection
         self._move(RoundEvent.SET_NAMED)
-        self._excluded.clear()
+        self._stored_senders = selection.senders
         self._outlet.save("selection", msgspec.msgpack.encode(selection))
         for name in selection.senders:
             self._outlet.save(_submission_key(name), self.submissions[name])
-        # Only a quorum decrypts, in turns, unless one of them fails to answer.
+        self._decrypt(selection).begin(self._quorum_of(holders), self._can_attest)
+
+    def _quorum_of(self, holders: Iterable[str]) -> list[str]:
+        """Only a quorum decrypts, in turns, unless one of them fails to answer."""
         step, count = self._fleet.current.state.step, len(self._holders)
-        holders.sort(
-            key=lambda one: (one in self._faults, (self._holders.index(one) + step) % count)
+        return sorted(
+            holders,
+            key=lambda one: (one in self._faults, (self._holders.index(one) + step) % count),
+        )[: self.threshold]
+
+    def _decrypt(
+        self, selection: messages.Selection, evidence: Evidence | None = None
+    ) -> Decryption:
+        self.selection = selection
+        self._decryption = Decryption(
+            self._fleet, self._outlet, self._faults, selection, self.submissions, evidence
         )
-        self.ask(holders[: self.threshold])
+        return self._decryption
 
-    def _on_fetch(self, holder: str, fetch: messages.Fetch) -> None:
-        assert self.selection
-        senders = self.selection.senders[fetch.offset :]
-        if senders:
-            count = max(1, BATCH_BYTES // len(self.submissions[senders[0]]))
-            kept = holder if fetch.has_own else None
-            batch = tuple(b"" if one == kept else self.submissions[one] for one in senders[:count])
-            self._outlet.send(holder, messages.Batch(fetch.selection, fetch.offset, batch))
-
-    def _on_partial(self, signed: Signed, partial: messages.Partial) -> None:
+    def _on_vote_proof(self, signed: Signed, answer: messages.VoteProof) -> None:
         name = signed.author
-        if self.phase is Phase.VOUCHING and name not in self._have_summed:
-            self._have_summed[name] = partial.keeps
-            self.ask([name])
-        if self.phase is not Phase.DECRYPTING or name in self._have_summed:
-            return
-        if partial.proof is None:
-            self._outlet.send(name, messages.Challenge(partial.selection))
-            return
-        self._have_summed[name] = partial.keeps
-        self._total = self._total or self._sum()
-        try:
-            values = self._fleet.proven_partial(name, partial, self._total)
-        except CryptoError:
-            self._excluded.add(name)
-            self._faults[name] = "signed a wrong partial decryption"
-            raise
-        self._partials[name] = values, signed.payload
-        if len(self._partials) == self.threshold:
-            self._combine()
-
-    def _combine(self) -> None:
-        assert self.selection
-        partials = {name: values for name, (values, _) in self._partials.items()}
-        try:
-            self._tally = self._fleet.tally(partials, self.selection.senders)
-        except CryptoError:
-            self._move(RoundEvent.COUNTS_OUT_OF_RANGE)
-            self.ask(self.selection.senders)
-        else:
-            self._move(RoundEvent.COUNTS_IN_RANGE)
-            self.ask(partials)
-
-    def _sum(self) -> list[mpz]:
-        assert self.selection
-        public = self._fleet.public
-        total = [mpz(1)] * self._fleet.packing.numbers
-        for name in self.selection.senders:
-            body = self._outlet.identity.open(self.submissions[name], self._fleet.roster).body
-            assert isinstance(body, Submission)
-            total = public.add(total, split(body.votes.ciphertexts, public.width))
-        return total
-
-    def _on_vote_proof(self, name: str, answer: messages.VoteProof) -> None:
-        if not isinstance(self._request_for(name), messages.ProveVotes):
-            return
         self.vote_checks[name] = False
-        if answer.proof:
-            submission = self._outlet.identity.open(self.submissions[name], self._fleet.roster)
-            try:
-                self._fleet.statement_of_votes(submission).verify(answer.proof)
-            except CryptoError:
-                self._faults[name] = "signed a false proof that its votes are in range"
-                raise
-            self.vote_checks[name] = True
+        submission = self._outlet.identity.open(self.submissions[name], self._fleet.roster)
+        # An honest sender that lost its state has encrypted anew, and proves other ciphertexts.
+        if not answer.proof or answer.submission not in (None, submission.digest):
+            return
+        try:
+            self._fleet.statement_of_votes(submission).verify(answer.proof)
+        except CryptoError:
+            self._faults.setdefault(name, "signed a false proof that its votes are in range")
+            raise
+        self.vote_checks[name] = True
+        size = len(signed.payload) + len(submission.payload)
+        if size <= min(self._room_for_proofs, MAX_MESSAGE_BYTES):
+            self._room_for_proofs -= size
+            self._vote_proofs[name] = answer.proof
+        if len(suspects := self.unproven_senders()) == 1:
+            self._leave_out(*suspects)
+
+    def _leave_out(self, cheat: str) -> None:
+        """The stored set stays the spoiled one. After a restart, the cheat is found again."""
+        assert self.selection and self._decryption
+        self._faults[cheat] = SPOILED_A_SUM
+        rest = self._select(name for name in self.selection.senders if name != cheat)
+        if self._fleet.roster.min_senders <= len(rest.senders) == len(self._vote_proofs):
+            self._move(RoundEvent.CHEAT_LEFT_OUT)
+            answered = set(self._holders) - set(self.missing_holders())
+            evidence = Evidence(self._decryption.signed_partials, self._vote_proofs)
+            self._decrypt(rest, evidence).ask(self._quorum_of(answered))
 
     def end_checks_if_due(self, now: float, deadline_seconds: float) -> None:
         """A proof that comes later still clears its sender."""
@@ -294,11 +286,3 @@ class Round:
         all_answered = len(self.vote_checks) == len(self.selection.senders)
         if all_answered or now - self._checks_began >= deadline_seconds:
             self._move(RoundEvent.CHECKS_ENDED)
-
-    def _on_vouch(self, holder: str, vouch: messages.Vouch) -> None:
-        assert self._tally
-        verify(self._fleet.roster.nodes[holder], vouch.signature, vouch.tally)
-        self._signatures[holder] = vouch.signature
-        if len(self._signatures) >= self.threshold:
-            tally, counts = self._tally
-            self.result = messages.Result(messages.Certificate(tally, self._signatures), counts)

@@ -9,6 +9,7 @@ from edgedetect_aggregator.round import Phase, Round
 from edgedetect_aggregator.status import FleetStatus, NodeStatus
 
 NAMES_SHOWN = 10
+CLONED = "two devices use this identity, as after cloning a card: enroll each under its own name"
 
 
 def is_stalled(coordinator: Coordinator, patience: float) -> bool:
@@ -51,7 +52,7 @@ def node_status(coordinator: Coordinator, name: str) -> NodeStatus:
         status.takes_page_labels = beat.last_page_label is not None
         refused = node.facts.get("model_refused")
         said = [
-            node.cloned and "two devices use this identity, as from a cloned card: enroll one anew",
+            node.cloned and CLONED,
             beat.cannot_send,
             beat.cannot_hold,
             refused and f"refused the model: {refused}",
@@ -98,10 +99,18 @@ def _waiting_for(running: Round, min_senders: int) -> str:
                 short = running.threshold - len(running.ready)
                 waits.append(f"{short} more of the holders {holders}")
             elif sum(answered is None for answered in running.ready.values()) < running.threshold:
-                waits.append("a set that holders answered before; `fleet reopen` gives it up")
+                waits.append(
+                    "the same updates that the key holders have already summed. If those do not "
+                    "come, run `fleet reopen`"
+                )
             return (
                 f"{len(running.submissions)} updates are in, and {min_senders} are needed; "
                 f"waiting for {' and for '.join(waits) or 'valid updates'}"
+            )
+        case Phase.DECRYPTING if running.left_out_a_cheat:
+            return (
+                "a sender spoiled the sum and was left out; waiting for partial decryptions from "
+                f"{holders}, which must be upgraded to this release to give them"
             )
         case Phase.DECRYPTING:
             return f"waiting for partial decryptions from {holders}"
@@ -109,14 +118,24 @@ def _waiting_for(running: Round, min_senders: int) -> str:
             return f"waiting for signatures from {holders}"
     suspects = running.unproven_senders()
     if running.phase is Phase.CHECKING:
-        return f"the sum is spoiled; waiting for {_listed(suspects)} to prove their votes in range"
-    if len(suspects) == 1:
         return (
-            f"the sum is spoiled and was discarded. {suspects[0]} spoiled it, since every other "
-            f"sender has proved its votes in range. Run `fleet revoke {suspects[0]}`"
+            f"the sum is spoiled; waiting for {_listed(suspects)} to prove that their votes are "
+            "in range"
+        )
+    if len(suspects) == 1:
+        reason = (
+            f"Without it there are fewer than the {min_senders} senders that a sum needs"
+            if len(running.vote_checks.keys() - suspects) < min_senders
+            else "The proofs are too large to pass on to the key holders"
+        )
+        return (
+            f"the sum is spoiled and was discarded. {suspects[0]} spoiled it, because every other "
+            f"sender has proved that its votes are in range. {reason}, so the round cannot go on "
+            f"by itself. Run `fleet revoke {suspects[0]}`"
         )
     return (
-        "the sum is spoiled and was discarded. The cheat is among those that have not proved their "
-        f"votes in range: {_listed(suspects)}. An honest node cannot prove them after a restart, "
-        "or before it is upgraded. Run `fleet revoke` on a suspect, or `fleet reopen`"
+        "the sum is spoiled and was discarded. These senders have not proved that their votes are "
+        f"in range, and at least one of them spoiled it: {_listed(suspects)}. An honest node "
+        "cannot give that proof after a restart, or before it is upgraded. Run `fleet revoke` on "
+        "a suspect, or run `fleet reopen` to try the round again"
     )

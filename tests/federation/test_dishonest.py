@@ -8,8 +8,8 @@ from gmpy2 import invert, mpz
 from msgspec.structs import replace
 
 from edgedetect_admin import changes
-from edgedetect_aggregator.survey import explain, fleet_status, node_status
-from edgedetect_shared.crypto.numbers import digest, join, random_below, split
+from edgedetect_aggregator.survey import fleet_status, node_status
+from edgedetect_shared.crypto.numbers import join, split
 from edgedetect_shared.crypto.paillier import Encryptor
 from edgedetect_shared.crypto.signing import Signer, new_seed
 from edgedetect_shared.learning import TrainingSettings
@@ -17,74 +17,9 @@ from edgedetect_shared.protocol import messages as m
 from edgedetect_shared.protocol.constants import MAX_MESSAGE_BYTES
 from edgedetect_shared.protocol.envelope import Identity
 from edgedetect_shared.protocol.roster import AGGREGATOR, OPERATOR
+from tests.federation.cheating import ask, collect, forge, only, refusal, selection, submission_of
 from tests.federation.keys import dealer, toy_model
 from tests.federation.world import World
-
-
-def only(kind, answers):
-    return [payload for body, payload in answers if isinstance(body, kind)]
-
-
-def collect(world, names=None):
-    """As the aggregator: open the round that each node is at, and keep the submissions."""
-    world.now += 5
-    return [
-        (
-            name,
-            *only(m.Submission, world.tell(name, m.Open(world.members[name].fleet_state.context))),
-        )
-        for name in names or world.names
-    ]
-
-
-def selection(world, submissions, holder="pi-0"):
-    members = tuple((name, digest("payload", payload)) for name, payload in submissions)
-    return m.Selection(world.members[holder].fleet_state.context, members)
-
-
-def ask(world, submissions, holder="pi-0", named=None):
-    """As the aggregator: ask for a set's partial decryption. Returns it, or None."""
-    named = named or selection(world, submissions, holder)
-    answers = world.tell(holder, named)
-    answers += world.tell(holder, m.Batch(named.digest, 0, tuple(each for _, each in submissions)))
-    return next(iter(only(m.Partial, answers)), None)
-
-
-def refusal(world, name="pi-0"):
-    (reason,) = world.parties[name].dropped
-    return reason
-
-
-def submission_of(world, name, votes):
-    return name, world.identity(name).seal(
-        m.Submission(world.members[name].fleet_state.context, votes)
-    )
-
-
-def forge(fleet_state, partials, wanted):
-    """The partial decryption with which holder 0 of the first three turns a sum into `wanted`."""
-    public, true = fleet_state.public, fleet_state.key.combine(dict(enumerate(partials)))
-    # Holder 0's weight among these three is 6 x 4!, and the product is divided by 4 x 4!^2.
-    unit = 4 * 24**2 * invert(6 * 24, public.n)
-    return [
-        public.blinded((goal - count) * unit % public.n, value)
-        for goal, count, value in zip(wanted, true, partials[0], strict=True)
-    ]
-
-
-def spoil(world, name, answer):
-    """This sender encrypts noise. Asked for a proof, it gives a "false" one, "none" or silence."""
-    fleet_state = world.aggregator.fleet_state
-    noise = [random_below(fleet_state.public.n) for _ in range(fleet_state.packing.numbers)]
-    votes = Encryptor(fleet_state.public).seal(noise, fleet_state.binding(name))
-    world.tamper(name, m.Submission, lambda _: {"votes": votes})
-    sender = world.members[name].sender
-    if answer == "none":
-        sender.prove_votes = lambda: sender._outlet.send(
-            AGGREGATOR, m.VoteProof(fleet_state.context, None)
-        )
-    elif answer == "silence":
-        sender.prove_votes = lambda: None
 
 
 class TestAnAggregator:
@@ -306,36 +241,6 @@ class TestAClient:
         world.train(2)
         assert world.step == 2
         assert "invalid submission" in node_status(world.aggregator, "pi-4").problems[0]
-
-    @pytest.mark.parametrize(
-        ("answer", "remedy"), [("false", "revoke"), ("none", "revoke"), ("silence", "reopen")]
-    )
-    def test_that_spoils_a_sum_is_named_and_never_reaches_a_model(self, world, answer, remedy):
-        spoil(world, "pi-4", answer)
-        world.train(2, seconds=30)
-        world.start(AGGREGATOR)
-        world.run(30)
-        status = fleet_status(world.aggregator)
-        assert (status.phase, status.step, status.senders) == ("spoiled", 0, world.names)
-        assert "pi-4 spoiled it" in status.explanation and not world.sent(m.Vouch)
-        at_fault = [node.name for node in status.nodes if node.problems]
-        assert at_fault == (["pi-4"] if answer == "false" else [])
-        assert len(set(world.sent(m.Selection))) == 1
-        if remedy == "revoke":
-            changes.revoke(world.folder, ["pi-4"], dealer)
-        else:
-            world.tamper("nobody", m.Submission, None)
-            changes.amend(world.folder)
-        world.publish()
-        world.run(5)
-        assert world.step == 2
-
-    def test_that_restarted_is_a_suspect_but_is_not_accused(self, world):
-        spoil(world, "pi-4", "none")
-        collect(world, ["pi-2"])
-        world.start("pi-2")
-        world.train(1, seconds=5)
-        assert "have not proved their votes in range: pi-2, pi-4." in explain(world.aggregator)
 
     def test_that_was_revoked_is_heard_by_nobody(self, world):
         changes.revoke(world.folder, ["pi-1"], dealer)

@@ -8,6 +8,7 @@ import pytest
 from edgedetect_admin import changes
 from edgedetect_shared.protocol import messages
 from edgedetect_shared.protocol.roster import AGGREGATOR
+from tests.federation.cheating import as_before_attestations, spoil
 from tests.federation.keys import dealer
 from tests.federation.world import World
 
@@ -20,7 +21,7 @@ def crash(world, name, payload, chance):
     world.start(name)
 
 
-def storm(world, chance, events, operator=False):
+def storm(world, chance, events, operator=False, may_crash=None):
     loss, crashes, late = chance.uniform(0, 0.25), chance.uniform(0, 0.06), []
     for _ in range(events):
         if operator and chance.random() < 0.003:
@@ -34,7 +35,7 @@ def storm(world, chance, events, operator=False):
             late.append(message)
         if late and chance.random() < 0.08:
             world.wire.append(chance.choice(late))
-        if chance.random() < crashes:
+        if chance.random() < crashes and message[0] in (may_crash or world.parties):
             crash(world, *message, chance)
         elif chance.random() > loss:
             world.deliver(*message)
@@ -61,7 +62,9 @@ def check_safety(world):
 
 
 def weather(path, seed, events):
-    world, chance = World(path), random.Random(seed)
+    world, chance = World(path, agents=10 if seed % 6 == 5 else 5), random.Random(seed)
+    if seed % 4 == 1:
+        as_before_attestations(world, "pi-1")
     world.settle()
     world.wake(10_000)
     world.deliver(*world.wire.pop())
@@ -79,6 +82,20 @@ def weather(path, seed, events):
 @pytest.mark.parametrize("seed", range(12))
 def test_any_weather_is_safe_and_training_goes_on(tmp_path, seed):
     assert weather(tmp_path, seed, 1500) > 0
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_cheat_is_left_out_in_any_weather(tmp_path, seed):
+    """Senders do not crash here, because one that restarts can no longer prove its votes."""
+    world, chance = World(tmp_path), random.Random(seed)
+    spoil(world, "pi-4", "silence")
+    world.train(0)
+    world.wake(2)
+    world.deliver(*world.wire.pop())
+    storm(world, chance, 600, may_crash=[AGGREGATOR])
+    world.run(60)
+    assert world.step == 2 and len(world.heads()) == 1
+    assert len({each.selection for each in world.sent(messages.Partial)}) == 3
 
 
 @pytest.mark.extended

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from edgedetect_admin import changes
-from edgedetect_aggregator import round as rounds
+from edgedetect_aggregator import decryption
 from edgedetect_aggregator.survey import explain, fleet_status, node_status
 from edgedetect_shared.learning import ClientState, GlobalState, TrainingSettings, apply_counts
 from edgedetect_shared.protocol import messages
@@ -71,7 +71,7 @@ def test_the_aggregator_never_has_a_share(world):
 
 
 def test_a_set_too_large_for_one_message_is_streamed(world, monkeypatch):
-    monkeypatch.setattr(rounds, "BATCH_BYTES", 1)
+    monkeypatch.setattr(decryption, "BATCH_BYTES", 1)
     world.train(1)
     assert world.step == 1
     assert {len(batch.submissions) for batch in world.sent(messages.Batch)} == {1}

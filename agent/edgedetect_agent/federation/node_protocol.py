@@ -140,15 +140,33 @@ class NodeProtocol:
                 self._as_holder(signed, context)
 
     def _as_holder(self, signed: Signed, context: bytes) -> None:
+        holder = self.holder
         match body := signed.body:
-            case messages.Selection() if body.context == context:
-                self.holder.on_selection(body, signed.payload)
-            case messages.Combine() if body.selection.context == context:
-                self.holder.on_combine(body)
             case messages.Batch():
-                self.holder.on_batch(body)
-            case messages.Selection() | messages.Combine():
+                holder.on_batch(body)
+            case messages.ProveCounts():
+                holder.on_prove_counts(body)
+            case messages.CheckCounts():
+                holder.on_check_counts(body)
+            case messages.Combine() if body.selection.context == context:
+                holder.on_combine(body)
+            case messages.Combine():
                 self.heartbeat()
+            case messages.Selection():
+                self._on_set(signed, None, context)
+            case messages.CheckedSum() | messages.LeaveOut():
+                named = self.outlet.identity.open(body.selection, self.fleet_state.roster)
+                self._on_set(named, body, context)
+
+    def _on_set(
+        self, named: Signed, call: messages.CheckedSum | messages.LeaveOut | None, context: bytes
+    ) -> None:
+        if not isinstance(named.body, messages.Selection):
+            raise RejectedError("malformed")
+        if named.body.context == context:
+            self.holder.on_selection(named.body, named.payload, call)
+        else:
+            self.heartbeat()
 
     def _on_open(self) -> None:
         self._rests_from, before = math.inf, self.sender.problem

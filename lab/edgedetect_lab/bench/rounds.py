@@ -36,7 +36,14 @@ from edgedetect_shared.model.classifier import Model
 from edgedetect_shared.protocol.bundle import SHARE_FILE, SHARE_FORMAT, Bundle
 from edgedetect_shared.protocol.effects import EVERYONE, Outlet
 from edgedetect_shared.protocol.fleet_state import Checkpoint, FleetState
-from edgedetect_shared.protocol.messages import Batch, Combine, Selection, Submission
+from edgedetect_shared.protocol.messages import (
+    Batch,
+    CheckCounts,
+    CheckedSum,
+    ProveCounts,
+    Selection,
+    Submission,
+)
 from edgedetect_shared.protocol.roster import AGGREGATOR, BROKER
 from edgedetect_shared.protocol.transport import Transport
 
@@ -98,13 +105,18 @@ class _PlayedRound:
 
 
 def round_bytes(clients: int, model: Model) -> dict[str, dict[str, int]]:
-    """Payload bytes "up" and "down" in one round.
+    """Payload bytes "up" and "down" in one round, for each role and as the "mean" of all agents.
 
-    For an "agent" with no share, a "holder" whose turn it is to decrypt, and the "mean" of all. A
-    daemon's report of the round's costs is about 400 bytes longer.
+    An "agent" has no share. A "holder" decrypts an attested sum, and a "checking holder" fetches
+    every submission. A daemon's report of the round's costs is about 400 bytes longer.
     """
     played = _PlayedRound(clients, model)
-    roles = {"agent": played.agents[-1:], "holder": [played.holder], "mean": played.agents}
+    roles = {
+        "agent": played.agents[-1:],
+        "holder": [name for name, kind in played.cpu if kind is CheckedSum],
+        "checking holder": [played.holder],
+        "mean": played.agents,
+    }
     ways = {"up": played.up, "down": played.down}
     return {
         role: {way: sum(sizes[one] for one in names) // len(names) for way, sizes in ways.items()}
@@ -117,7 +129,7 @@ def bench_proofs() -> Iterator[BenchmarkFigure]:
     played = _PlayedRound(10, model)
     for name, kinds in (
         ("A holder: sum, decrypt and prove", (Selection, Batch)),
-        ("A holder: verify and vouch", (Combine,)),
+        ("A holder: verify and vouch", (ProveCounts, CheckCounts)),
     ):
         spent = sum(played.cpu[played.holder, kind] for kind in kinds)
         yield BenchmarkFigure(work, name, spent / 1e6, "ms of CPU")

@@ -33,6 +33,9 @@ Token = Annotated[str, Meta(pattern=r"\A[0-9a-f]{16}\Z")]
 Rank = tuple[Count, Count, Count]
 # (lineage, step)
 RoundKey = tuple[Count, Count]
+ShareProof = Annotated[bytes, Meta(max_length=4096)]
+# (holder, its folded partial decryption, the proof of that)
+FoldedPartial = tuple[Name, bytes, ShareProof]
 
 
 class Message(msgspec.Struct, frozen=True, dict=True, tag=str.lower):
@@ -95,10 +98,14 @@ class Receipt(Message, frozen=True):
 
 
 class Ready(Message, frozen=True):
-    """A holder can answer. `answered` is the aggregator's signed set, if it has answered one."""
+    """A holder can answer. `answered` is the aggregator's signed set, if it has answered one.
+
+    A holder that `attests` also understands CheckedSum, ProveCounts and CheckCounts.
+    """
 
     context: Digest
     answered: bytes | None
+    attests: bool = False
 
 
 class Selection(Message, frozen=True):
@@ -122,12 +129,24 @@ class Fetch(Message, frozen=True):
     selection: Digest
     offset: Count
     has_own: bool = False
+    wants_proof: bool = False
 
 
 class Batch(Message, frozen=True):
+    """If the holder `wants_proof`, there is one submission, with the `proof` of its votes."""
+
     selection: Digest
     offset: Count
     submissions: Annotated[tuple[bytes, ...], Meta(min_length=1, max_length=MAX_NODES)]
+    proof: BitProof | None = None
+
+
+class CheckedSum(Message, frozen=True):
+    """The aggregator's signed set and its encrypted sum, which these holders have attested."""
+
+    selection: bytes
+    total: bytes
+    attestations: Annotated[dict[Name, bytes], Meta(max_length=MAX_HOLDERS)]
 
 
 class Partial(Message, frozen=True):
@@ -137,6 +156,7 @@ class Partial(Message, frozen=True):
     values: bytes
     proof: bytes | None = None
     keeps: bool = False
+    attestation: bytes | None = None
 
 
 class Challenge(Message, frozen=True):
@@ -145,7 +165,35 @@ class Challenge(Message, frozen=True):
     selection: Digest
 
 
+class ProveCounts(Message, frozen=True):
+    """Asks a holder to fold its partial decryptions for the counts that have this digest."""
+
+    selection: Digest
+    counts: Digest
+
+
+class CountsProof(Message, frozen=True):
+    """The proof alone, since the aggregator can fold the partial decryptions itself."""
+
+    selection: Digest
+    counts: Digest
+    proof: ShareProof
+
+    def answers(self, selection: bytes, counts: bytes) -> bool:
+        return (self.selection, self.counts) == (selection, counts)
+
+
+class CheckCounts(Message, frozen=True):
+    """The counts, and what the rest of the quorum has folded for them."""
+
+    selection: Digest
+    counts: bytes
+    folded: Annotated[tuple[FoldedPartial, ...], Meta(max_length=MAX_HOLDERS)]
+
+
 class Combine(Message, frozen=True):
+    """Whole partial decryptions, for when they cannot be folded."""
+
     selection: Selection
     partials: Annotated[tuple[bytes, ...], Meta(max_length=MAX_HOLDERS)]
 
@@ -171,10 +219,21 @@ class ProveVotes(Message, frozen=True):
 
 
 class VoteProof(Message, frozen=True):
-    """`proof` is None from a sender that cannot make one, as after a restart."""
+    """`proof` is None from a sender that cannot make one, as after a restart.
+
+    `submission` is the digest of the signed submission that the proof is about.
+    """
 
     context: Digest
     proof: BitProof | None
+    submission: Digest | None = None
+
+
+class LeaveOut(Message, frozen=True):
+    """The aggregator's signed set without the cheat, and the spoiled sum's partial decryptions."""
+
+    selection: bytes
+    partials: Annotated[tuple[bytes, ...], Meta(max_length=MAX_HOLDERS)]
 
 
 # Catching up.
@@ -326,8 +385,9 @@ class Reply(Message, frozen=True):
 
 
 FromOperator = Roster | CheckpointMessage | Labels | AllowOrder | ThreatOrder | Wake | Query
-_Calls = Open | Receipt | Selection | Batch | Challenge | Combine | Result | ProveVotes
-_Answers = AnySubmission | Ready | Fetch | Partial | Vouch | VoteProof
+_ToHolder = Selection | Batch | CheckedSum | ProveCounts | CheckCounts | Combine | LeaveOut
+_Calls = Open | Receipt | _ToHolder | Challenge | Result | ProveVotes
+_Answers = AnySubmission | Ready | Fetch | Partial | CountsProof | Vouch | VoteProof
 FromAggregator = _Calls | CheckpointMessage | Behind | Stored | CostsStored | PageLabels | Reply
 FromNode = _Answers | CheckpointMessage | Heartbeat | Costs | Incidents
 Body = Message | Roster
