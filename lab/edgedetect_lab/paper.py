@@ -1,5 +1,6 @@
-"""The paper's preparation of the data. As in the paper, it sees all the training rows pooled."""
+"""The paper's preparation of the data, which sees the pooled rows of all clients."""
 
+import logging
 from dataclasses import replace
 
 import numpy as np
@@ -18,6 +19,8 @@ with needing_extra("lab"):
     from sklearn.ensemble import RandomForestClassifier
     from sklearn.feature_selection import RFE
     from sklearn.neighbors import NearestNeighbors
+
+log = logging.getLogger(__name__)
 
 KEPT_COLUMNS = 70
 COMPONENTS = 35
@@ -50,6 +53,20 @@ def fit_encoder(data: Dataset, seed: int, components: int | None = COMPONENTS) -
         return encoder
     axes = IncrementalPCA(min(components, len(kept)), batch_size=4096).fit(encoder.encode(rows))
     return replace(encoder, projection=frozen(axes.components_.T))
+
+
+def public_rows(data: Dataset, public: Integers) -> Dataset:
+    """What the encoder may see under differential privacy, since it is published with the model."""
+    if len(public) < COMPONENTS:
+        raise UserError(
+            f"Under differential privacy the paper's encoder is fitted on the public sample, which "
+            f"has {len(public)} rows and needs {COMPONENTS}. Use more rows, or --encoder ramps."
+        )
+    log.info(
+        "To keep the privacy budget, the paper's encoder is fitted on the public sample alone, "
+        "and the classes are not balanced."
+    )
+    return data.take(public)
 
 
 def balance(data: Dataset, encoder: Encoder, seed: int) -> Dataset:

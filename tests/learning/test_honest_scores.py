@@ -82,7 +82,11 @@ def test_a_setting_changes_the_model_or_is_refused(rule):
     scenario = Scenario(clients=2, split="one-site-per-class", rounds=5, compression=rule)
     scenario = replace(scenario, changes=("settling_rounds=3", "local_steps=3"))
     usual = simulate(data, data, scenario).model.digest
-    for name in set(TrainingSettings.__struct_fields__) - {"compression", "privacy"}:
+    for name in set(TrainingSettings.__struct_fields__) - {
+        "compression",
+        "privacy",
+        "local_epochs",
+    }:
         value = getattr(scenario.settings(), name)
         change = f"{name}={value + 1 if isinstance(value, int) else value / 10 or 0.5}"
         try:

@@ -21,7 +21,9 @@ from tests.federation.live import LiveFleet
 from tests.federation.world import World
 
 
-@pytest.mark.parametrize("compression", [name for name in COMPRESSIONS if name != "float32"])
+@pytest.mark.parametrize(
+    "compression", [name for name, rule in COMPRESSIONS.items() if getattr(rule, "bits", 32) < 32]
+)
 def test_each_compression_runs_under_threshold_encryption(tmp_path, compression):
     world, model, settings = (
         World(tmp_path),

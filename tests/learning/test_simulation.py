@@ -71,7 +71,8 @@ def test_each_compression_learns_at_its_size(run, compression):
     outcome = run(clients=5, rounds=80, compression=compression)
     assert outcome.scores.accuracy > 0.9
     bits = 8 * outcome.extras["upload_bytes_per_round"] / outcome.extras["parameters"]
-    assert bits == pytest.approx({"top-k": 0.28, "float32": 32}.get(compression, 1), rel=0.05)
+    sizes = {"top-k": 0.28, "own-top-k": 0.92, "adaptive-top-k": 0.92, "float32": 32}
+    assert bits == pytest.approx(sizes.get(compression, 1), rel=0.05)
 
 
 def test_plain_votes_outvote_the_one_site_and_the_default_does_not(run):
@@ -182,7 +183,7 @@ def test_the_robust_rules_on_known_rows():
         ({"changes": ("momentum=1",)}, "momentum"),
         ({"changes": ("speed=1",)}, "unknown field `speed`"),
         ({"epsilon": 0}, "epsilon"),
-        ({"epsilon": 8, "recipe": "paper"}, "no epsilon holds"),
+        ({"epsilon": 8, "smote": True}, "no epsilon holds"),
         ({"compression": "float32", "encryption": "paillier"}, "whole numbers only"),
         ({"clients": 20_000}, "too few"),
         ({"changes": ("proximal=1000",)}, "diverged"),

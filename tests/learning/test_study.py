@@ -4,14 +4,12 @@ import pytest
 
 from edgedetect_lab.simulation.scenario import Scenario
 from edgedetect_lab.study.classifiers import CLASSIFIERS
-from edgedetect_lab.study.companion import largest_in_a_byte
 from edgedetect_lab.study.leakage import leakage, psnr
 from edgedetect_lab.study.plan import TABLES
 from edgedetect_lab.study.runner import Study, load_seven_classes
 from edgedetect_lab.study.tables import Comparison, ScoreTable, SignificanceTable
 from edgedetect_lab.study.trials import (
     BenignOrAttack,
-    CompanionTopK,
     Federated,
     WithoutPortAndWindow,
     WithoutRepeats,
@@ -54,18 +52,6 @@ def test_the_port_and_window_columns_are_really_gone():
     data.rows[:, [0, 65, 66]] = 10.0 ** data.labels[:, None]
     assert TRIAL.run(data, data, 0)["accuracy"] > 0.95
     assert WithoutPortAndWindow(TRIAL).run(data, data, 0)["accuracy"] < 0.6
-
-
-def test_each_client_sends_its_own_largest_values_in_a_byte():
-    sent = largest_in_a_byte(np.array([[0.1, -51, 204, 7.3], [9, 0.2, -3, 5]]), count=3)
-    np.testing.assert_allclose(sent, [[0, -51, 204, 7], [9, 0, -3, 5]], atol=0.03)
-
-
-def test_the_companions_top_k_learns_on_a_few_percent_of_the_bytes(flows):
-    scenario = Scenario(clients=3, rounds=30, compression="float32")
-    sparse, whole = (kind(scenario).run(*flows, 0) for kind in (CompanionTopK, Federated))
-    assert sparse["accuracy"] > 0.9
-    assert sparse["upload_bytes_per_round"] < 0.03 * whole["upload_bytes_per_round"]
 
 
 def test_repeats_of_training_rows_are_not_scored():

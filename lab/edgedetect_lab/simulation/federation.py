@@ -9,6 +9,7 @@ import numpy as np
 from edgedetect_lab.simulation.prepare import Start
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.learning import GlobalState, TrainingSettings
+from edgedetect_shared.learning.batches import batches, steps_in_round
 from edgedetect_shared.learning.client import batch_gradient, local_update, next_own_drift
 from edgedetect_shared.learning.coding import decode, encode
 from edgedetect_shared.learning.compression import compression_of
@@ -95,13 +96,29 @@ class Federation:
 
     def _train(self, group: Integers, this_round: Round) -> list[Votes]:
         settings, drifts, sent = self.settings, self._drifts[group], []
-        gradient = self._private_gradients if settings.privacy else self._gradients
-        updates = local_update(partial(gradient, group), self.state, drifts, settings)
+        if settings.epochs:
+            updates = np.array([self._update_by_epochs(number) for number in group])
+        else:
+            gradient = self._private_gradients if settings.privacy else self._gradients
+            steps = settings.local_steps
+            updates = local_update(partial(gradient, group), self.state, drifts, settings, steps)
         for number, update, drift in zip(group.tolist(), updates, drifts, strict=True):
             rule = self._rules[number]
             sent.append(encode(rule, update, self._own[number], this_round))
             self._drifts[number] = next_own_drift(drift, sent[-1], rule, this_round)
         return sent
+
+    def _update_by_epochs(self, client: int) -> Floats:
+        """Clients differ in their number of steps, so they cannot be computed side by side."""
+        settings, rows, present = self.settings, int(self._sizes[client]), self._present[client]
+        drawn = batches(rows, settings, self._random)
+
+        def gradient(weights: Floats) -> Floats:
+            inputs, labels = self._examples(self._offsets[client], next(drawn))
+            return batch_gradient(self._network, weights, inputs, labels, present, settings)
+
+        steps = steps_in_round(rows, settings)
+        return local_update(gradient, self.state, self._drifts[client], settings, steps)
 
     def _gradients(self, group: Integers, weights: Floats) -> Floats:
         draws = self._random.random((len(group), self.settings.batch_rows))

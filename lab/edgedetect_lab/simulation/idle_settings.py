@@ -32,6 +32,8 @@ def _idle(settings: TrainingSettings) -> dict[str, str]:
         idle["scale"] = f"{this} sends the update at its own length"
     if settings.settled_pace == 1 and "settling_rounds" not in rule.reads:
         idle["settling_rounds"] = "settled_pace is 1"
+    if settings.epochs:
+        idle["local_steps"] = "local_epochs decides the number of steps"
     if settings.privacy:
         idle["batch_rows"] = "differential privacy samples its own batches"
         idle["absent_class_offset"] = "differential privacy hides which classes a client lacks"

@@ -17,7 +17,6 @@ from edgedetect_lab.simulation.prepare import ONE_CLASS, Start, model_for, prepa
 from edgedetect_lab.simulation.scenario import PAPER_HIDDEN, Scenario
 from edgedetect_lab.simulation.server import Server
 from edgedetect_shared.errors import UserError
-from edgedetect_shared.learning import TrainingSettings
 from edgedetect_shared.model.arrays import Integers
 from edgedetect_shared.model.classifier import Model
 
@@ -45,7 +44,8 @@ def simulate(
     channel: Channel | None = None,
 ) -> SimulationOutcome:
     settings = scenario.settings()
-    _check(scenario, settings)
+    scenario.check_cipher(scenario.encryption)
+    scenario.check_groups()
     if train.labels.min() == train.labels.max():
         raise UserError(ONE_CLASS)
     random = np.random.default_rng([scenario.seed, 1])
@@ -87,40 +87,36 @@ def simulate(
 
 def starting_point(train: Dataset, scenario: Scenario) -> Start:
     start = prepare(train, scenario.clients, scenario.split, scenario.seed, scenario.architecture)
-    by_paper = scenario.recipe == "paper"
+    by_paper, private = scenario.recipe == "paper", bool(scenario.settings().privacy)
     encoder = scenario.encoder or ("paper" if by_paper else "ramps")
-    smote = by_paper if scenario.smote is None else scenario.smote
-    if smote and grouping_of(scenario.split):
+    balanced = by_paper and not private if scenario.smote is None else scenario.smote
+    if balanced and private:
+        raise UserError(
+            "SMOTE blends one private row into many, so no epsilon holds with it. "
+            "Leave out --smote or --epsilon."
+        )
+    if balanced and grouping_of(scenario.split):
         raise UserError(
             "SMOTE pools the rows and deals them anew, so the clients would not keep their "
             "own. Add --no-smote, or use another --split."
         )
-    if encoder == "ramps" and not smote:
+    if encoder == "ramps" and not balanced:
         return start
     from edgedetect_lab import paper  # Needs the lab extra.
 
     if encoder != "ramps":
         components = paper.COMPONENTS if encoder == "paper" else None
-        fitted = paper.fit_encoder(train, scenario.seed, components)
+        seen = paper.public_rows(train, start.public) if private else train
+        fitted = paper.fit_encoder(seen, scenario.seed, components)
         model = model_for(train, fitted, PAPER_HIDDEN, scenario.seed, scenario.architecture)
         start = replace(start, model=model)
-    if smote:
-        data = paper.smote(train, start.model.encoder, scenario.seed)
+    if balanced:
+        balance = paper.smote if scenario.smote else paper.balance
+        data = balance(train, start.model.encoder, scenario.seed)
         shards = split_rows(data.labels, scenario.clients, scenario.split, scenario.seed)
         public = np.random.default_rng(scenario.seed).permutation(len(data))[: len(start.public)]
         start = Start(start.model, data, shards, public, start.names)
     return start
-
-
-def _check(scenario: Scenario, settings: TrainingSettings) -> None:
-    scenario.check_cipher(scenario.encryption)
-    scenario.check_groups()
-    pooled = scenario.recipe == "paper" or scenario.smote or scenario.encoder not in (None, "ramps")
-    if settings.privacy and pooled:
-        raise UserError(
-            "The paper's encoder and SMOTE read the private rows, so no epsilon holds with them. "
-            "Use the default recipe and encoder with --epsilon."
-        )
 
 
 def _senders(scenario: Scenario, number: int, random: np.random.Generator) -> Integers:

@@ -8,7 +8,6 @@ from edgedetect_lab.study.tables import Comparison, ScoreTable, SignificanceTabl
 from edgedetect_lab.study.trials import (
     BenignOrAttack,
     Central,
-    CompanionTopK,
     Federated,
     Leakage,
     OnRawColumns,
@@ -130,7 +129,13 @@ TABLES: dict[str, StudyTable] = {
         ("accuracy", "macro_f1", "upload_bytes_per_round"),
         {
             "float32 FedAvg": _FED_AVG,
-            "each client's own indices": CompanionTopK(_FED_AVG.scenario),
+            "each client's own indices": _uneven(compression="own-top-k"),
+            "adaptive, with batteries at 10, 25 and 100%": _uneven(
+                compression="adaptive-top-k", battery=(10, 25, 100)
+            ),
+            "adaptive, with every link at 200 kbit/s": _uneven(
+                compression="adaptive-top-k", bandwidth=(200_000,)
+            ),
             "public indices": _uneven(compression="top-k"),
         },
     ),
@@ -177,6 +182,8 @@ TABLES: dict[str, StudyTable] = {
             "no smartification": _run(recipe="paper", compression="float32"),
             "plain sign": _run(recipe="paper", compression="sign"),
             "our encoder": _run(recipe="paper", encoder="ramps"),
+            "one local epoch": _run(recipe="paper", changes=("local_epochs=1",)),
+            "three local epochs": _run(recipe="paper", changes=("local_epochs=3",)),
         },
     ),
     "compression": ScoreTable(
@@ -205,6 +212,10 @@ TABLES: dict[str, StudyTable] = {
             for epsilon in (None, 8, 1)
         }
         | {
+            **{
+                f"the paper's recipe, IID, epsilon {epsilon}": _run(recipe="paper", epsilon=epsilon)
+                for epsilon in (8, 1)
+            },
             "each attack at one, no privacy and no lowered logits": _run(
                 10, _ALONE, changes=("absent_class_offset=0",)
             ),
@@ -282,6 +293,10 @@ TABLES: dict[str, StudyTable] = {
             "the default less plain signs": Comparison(_uneven(), _uneven(compression="sign")),
             "plain signs less the paper's threshold": Comparison(
                 _uneven(compression="sign"), _uneven(compression="paper")
+            ),
+            "own top-k less FedAvg": Comparison(_uneven(compression="own-top-k"), _FED_AVG),
+            "own top-k less public top-k": Comparison(
+                _uneven(compression="own-top-k"), _uneven(compression="top-k")
             ),
             "the residual": Comparison(_uneven(), _uneven(changes=("residual_limit=0",))),
             **{

@@ -12,7 +12,6 @@ from edgedetect_lab.data.scores import Scores, score
 from edgedetect_lab.simulation.federation import Federation
 from edgedetect_lab.simulation.run import DivergedError, simulate
 from edgedetect_lab.simulation.scenario import Scenario
-from edgedetect_lab.study.companion import train_with_own_indices
 
 Figures = dict[str, float]
 
@@ -103,15 +102,6 @@ class OnRawColumns:
         from edgedetect_lab.study.classifiers import classify_raw
 
         return _flat(classify_raw(self.name, train, test, seed))
-
-
-@dataclass(frozen=True)
-class CompanionTopK:
-    scenario: Scenario
-
-    def run(self, train: Dataset, test: Dataset, seed: int) -> Figures:
-        model, upload = train_with_own_indices(train, replace(self.scenario, seed=seed))
-        return _flat(score(model, test)) | {"upload_bytes_per_round": upload}
 
 
 @dataclass(frozen=True)

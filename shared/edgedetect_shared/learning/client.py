@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, nullcontext
 import numpy as np
 from numpy.typing import NDArray
 
+from edgedetect_shared.learning.batches import batches, steps_in_round
 from edgedetect_shared.learning.coding import decode, encode
 from edgedetect_shared.learning.compression import compression_of
 from edgedetect_shared.learning.interfaces import (
@@ -51,8 +52,7 @@ def local_step(
     if len(rows) != len(labels) or not len(rows):
         raise ValueError("training needs rows, and a label for each")
     chances = None if row_weights is None else row_weights / row_weights.sum(dtype=np.float64)
-    shape = settings.local_steps, settings.batch_rows
-    batches = iter(np.random.default_rng(seed).choice(len(rows), shape, p=chances))
+    drawn = batches(len(rows), settings, np.random.default_rng(seed), chances)
     if labels.ndim == 2:
         present = np.ones(len(model.classes), dtype=bool)
     else:
@@ -64,11 +64,11 @@ def local_step(
     def gradient(weights: Floats) -> Floats:
         if settings.privacy:
             return private_gradient(model.network, weights, examples, len(rows), settings)
-        return batch_gradient(model.network, weights, *examples(next(batches)), present, settings)
+        return batch_gradient(model.network, weights, *examples(next(drawn)), present, settings)
 
     missed = max(state.step - client.step, 0)
     own_drift = client.drift * (1 - settings.drift_decay) ** missed
-    update = local_update(gradient, state, own_drift, settings)
+    update = local_update(gradient, state, own_drift, settings, steps_in_round(len(rows), settings))
     rule, this_round = compression_of(settings), Round(state, settings)
     own = Client(client.residual.copy(), np.random.default_rng([seed, 1]), len(rows), *device or ())
     own.memory = {name: value.copy() for name, value in client.memory.items()}
@@ -102,12 +102,14 @@ def local_update(
     state: GlobalState,
     own_drift: Floats,
     settings: TrainingSettings,
+    steps: int,
 ) -> Floats:
     """How far gradient descent moves the weights, with the client's known bias taken out."""
     rate = settings.local_rate * pace(state, settings)
-    correction = rate * (state.drift - own_drift)
+    # The drift terms are per `local_steps`, which everybody knows, however many steps are taken.
+    correction = rate * (settings.local_steps / steps) * (state.drift - own_drift)
     weights = np.broadcast_to(state.position, own_drift.shape).copy()
-    for _ in range(settings.local_steps):
+    for _ in range(steps):
         step = gradient(weights)
         length = np.sqrt(np.vecdot(step, step))[..., None]
         step *= rate * settings.gradient_limit / np.maximum(length, settings.gradient_limit)

@@ -13,6 +13,12 @@ from edgedetect_shared.learning.interfaces import (
     Round,
     Votes,
 )
+from edgedetect_shared.learning.own_top_k import (
+    FIRST_FRACTION,
+    LAST_FRACTION,
+    AdaptiveTopK,
+    OwnTopK,
+)
 from edgedetect_shared.learning.settings import TrainingSettings
 from edgedetect_shared.learning.state import GlobalState
 from edgedetect_shared.model.arrays import Floats, Integers, Rows
@@ -21,7 +27,6 @@ from edgedetect_shared.system import own_code
 __all__ = [
     "COMPRESSIONS",
     "FLOAT_BITS",
-    "TopK",
     "Votes",
     "compression_named",
     "compression_of",
@@ -79,7 +84,6 @@ class MagnitudeMedian(SignedMedian):
 class TopK(ErrorFeedback):
     """A byte each for a fraction of the parameters, which shrinks as training settles."""
 
-    FIRST_FRACTION, LAST_FRACTION = 0.05, 0.01
     bits, corrects_drift = 8, False
     tuned_settings = {"momentum": 0, "scale": 0.7, "settled_pace": 0.5, "residual_limit": 1}
     reads = ("scale", "residual_limit", "settling_rounds")
@@ -87,7 +91,7 @@ class TopK(ErrorFeedback):
     def length(self, this_round: Round) -> int:
         settling = this_round.settings.settling_rounds
         youth = settling / (settling + this_round.state.step)
-        fraction = self.LAST_FRACTION + (self.FIRST_FRACTION - self.LAST_FRACTION) * youth
+        fraction = LAST_FRACTION + (FIRST_FRACTION - LAST_FRACTION) * youth
         return math.ceil(fraction * this_round.parameters)
 
     def quantise(self, update: Floats, this_round: Round) -> Votes:
@@ -127,6 +131,8 @@ COMPRESSIONS: dict[str, Compression] = {
     "signed-median": SignedMedian(),
     "sign": Sign(),
     "top-k": TopK(),
+    "own-top-k": OwnTopK(),
+    "adaptive-top-k": AdaptiveTopK(),
     "float32": Uncompressed(),
 }
 

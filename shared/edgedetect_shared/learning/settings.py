@@ -7,7 +7,16 @@ from msgspec import Meta
 
 from edgedetect_shared.system import own_code
 
-CompressionName = Literal["error-feedback", "paper", "signed-median", "sign", "top-k", "float32"]
+CompressionName = Literal[
+    "error-feedback",
+    "paper",
+    "signed-median",
+    "sign",
+    "top-k",
+    "own-top-k",
+    "adaptive-top-k",
+    "float32",
+]
 
 MethodName = Annotated[str, Meta(max_length=own_code.MAX_LABEL_LENGTH)]
 _Positive = Annotated[float, Meta(gt=0, le=1000)]
@@ -32,6 +41,8 @@ class TrainingSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
     compression: MethodName = msgspec.field(default="error-feedback", name="rule")
     percentile: Annotated[float, Meta(ge=0, le=100)] = 50.0
     local_steps: Annotated[int, Meta(ge=1, le=1000)] = 10
+    # Unset, it is left out of the roster, so that the signatures of earlier rosters still hold.
+    local_epochs: Annotated[int, Meta(ge=1, le=100)] | msgspec.UnsetType = msgspec.UNSET
     batch_rows: Annotated[int, Meta(ge=1, le=4096)] = 32
     local_rate: _Positive = 1.0
     gradient_limit: _Positive = 0.5
@@ -51,3 +62,13 @@ class TrainingSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown
         names = get_args(CompressionName)
         if self.compression not in names and not own_code.is_own(self.compression):
             raise ValueError(f"the rule {self.compression!r} is not one of {', '.join(names)}")
+        if self.epochs and self.privacy:
+            raise ValueError(
+                "local_epochs cannot be used with differential privacy, which samples its own "
+                "batches. Use local_steps"
+            )
+
+    @property
+    def epochs(self) -> int:
+        """0 if a round has a fixed number of steps."""
+        return 0 if self.local_epochs is msgspec.UNSET else self.local_epochs
