@@ -79,7 +79,7 @@ def test_a_round_that_cannot_go_on_says_why_and_waits_for_the_operator(
     assert world.step == 2
 
 
-@pytest.mark.parametrize("mishap", ["restarted"])
+@pytest.mark.parametrize("mishap", ["restarted", "lost its state"])
 def test_a_sender_that_cannot_prove_its_votes_is_a_suspect_but_is_not_accused(tmp_path, mishap):
     world = World(tmp_path, 6)
     spoil(world, "pi-4", "none")

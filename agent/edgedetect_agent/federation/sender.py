@@ -111,9 +111,10 @@ class Sender:
             return
         if not witness.signed_proof:
             with self._meter.phase("encrypt"):
-                statement = fleet.statement_of_votes(identity.open(self.submission, fleet.roster))
+                submission = identity.open(self.submission, fleet.roster)
+                statement = fleet.statement_of_votes(submission)
                 proof = statement.prove(witness.votes, witness.exponents)
-            witness.signed_proof = identity.seal(VoteProof(fleet.context, proof))
+            witness.signed_proof = identity.seal(VoteProof(fleet.context, proof, submission.digest))
             if len(witness.signed_proof) > MAX_MESSAGE_BYTES:
                 witness.signed_proof = identity.seal(VoteProof(fleet.context, None))
         self._outlet.forward(AGGREGATOR, witness.signed_proof)
