@@ -38,6 +38,7 @@ with atheris.instrument_imports(
     from edgedetect_shared.protocol.roster import AGGREGATOR, OPERATOR
     from edgedetect_shared.system.durable import open_database
     from edgedetect_shared.system.versioned import FormatError
+    from tests.federation.cheating import spoil
     from tests.federation.keys import toy_model
     from tests.federation.test_incidents import eve
     from tests.federation.world import World
@@ -78,7 +79,7 @@ def message_target(scratch):
 
     Random bytes would stop at the signature, and a recorded message at its outdated context.
     """
-    world = World(scratch, 3, model=toy_model(hidden=1))
+    world = World(scratch, 5, model=toy_model(hidden=1))
     records = Records(
         open_database(Path(":memory:"), MIGRATIONS), Retention(incidents=99, costs=99)
     )
@@ -90,6 +91,9 @@ def message_target(scratch):
             if world.now % 15 == 0:
                 changes.amend(world.folder)
                 world.publish()
+                if world.now % 30 == 0:
+                    world.deliver("pi-4", world.folder.operator().signed_roster()[0])
+                    spoil(world, "pi-4", "false")
                 world.wake(99)
                 world.start(AGGREGATOR)
                 instance, now = world.members["pi-0"].outbox.instance, int(world.now)
