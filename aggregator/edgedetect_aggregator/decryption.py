@@ -25,7 +25,7 @@ from edgedetect_shared.protocol.fleet_state import FleetState
 BATCH_BYTES = 1 << 20
 
 
-class Evidence(NamedTuple):
+class CheatEvidence(NamedTuple):
     """Shows that the one sender who was left out of a set had spoiled the sum."""
 
     spoiled_partials: tuple[bytes, ...]
@@ -42,7 +42,7 @@ class Decryption:
         faults: MutableMapping[str, str],
         selection: messages.Selection,
         submissions: Mapping[str, bytes],
-        evidence: Evidence | None = None,
+        evidence: CheatEvidence | None = None,
     ) -> None:
         self._fleet, self._outlet, self._faults = fleet_state, outlet, faults
         self._selection, self._submissions, self.evidence = selection, submissions, evidence

@@ -11,7 +11,7 @@ from enum import Enum, StrEnum, auto
 
 import msgspec
 
-from edgedetect_aggregator.decryption import Decryption, Evidence
+from edgedetect_aggregator.decryption import CheatEvidence, Decryption
 from edgedetect_shared.crypto.bit_proof import BitProof
 from edgedetect_shared.crypto.numbers import CryptoError, digest
 from edgedetect_shared.protocol import messages
@@ -239,7 +239,7 @@ class Round:
         )[: self.threshold]
 
     def _decrypt(
-        self, selection: messages.Selection, evidence: Evidence | None = None
+        self, selection: messages.Selection, evidence: CheatEvidence | None = None
     ) -> Decryption:
         self.selection = selection
         self._decryption = Decryption(
@@ -275,7 +275,7 @@ class Round:
         if self._fleet.roster.min_senders <= len(rest.senders) == len(self._vote_proofs):
             self._move(RoundEvent.CHEAT_LEFT_OUT)
             answered = set(self._holders) - set(self.missing_holders())
-            evidence = Evidence(self._decryption.signed_partials, self._vote_proofs)
+            evidence = CheatEvidence(self._decryption.signed_partials, self._vote_proofs)
             self._decrypt(rest, evidence).ask(self._quorum_of(answered))
 
     def end_checks_if_due(self, now: float, deadline_seconds: float) -> None:
