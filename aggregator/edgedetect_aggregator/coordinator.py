@@ -10,13 +10,15 @@ from edgedetect_aggregator.baseline_round import BaselineRound
 from edgedetect_aggregator.config import Schedule
 from edgedetect_aggregator.presence import Presence
 from edgedetect_aggregator.round import Phase, Round
+from edgedetect_aggregator.trusted_client import TrustedClient
 from edgedetect_shared.crypto.numbers import CryptoError
 from edgedetect_shared.learning import should_rest
 from edgedetect_shared.protocol import messages
 from edgedetect_shared.protocol.effects import EVERYONE, Outlet
 from edgedetect_shared.protocol.envelope import Identity, RejectedError, Signed
 from edgedetect_shared.protocol.fleet_state import Checkpoint, FleetState
-from edgedetect_shared.protocol.roster import Roster
+from edgedetect_shared.protocol.roster import AGGREGATOR, Roster
+from edgedetect_shared.system.method import MethodError
 
 # Counts take under a byte a parameter and a checkpoint 24, so beyond this it is the cheaper.
 RESULTS_KEPT = 24
@@ -64,6 +66,7 @@ class Coordinator:
         self.dropped: Counter[str] = Counter()
         self.finished: list[Finished] = []
         self.round: Round | None = None
+        self.trusted_client = TrustedClient(None)
         self._results: deque[tuple[messages.Tally, bytes]] = deque(maxlen=RESULTS_KEPT)
         self._asked: tuple[Phase | None, float] = (None, clock())
         self._costs_heard: dict[str, list[messages.RoundKey]] = {}
@@ -82,6 +85,8 @@ class Coordinator:
         except (RejectedError, CryptoError) as error:
             self.dropped[str(error)] += 1
             sound = False
+        except MethodError as error:
+            self.plan.faults[AGGREGATOR], sound = str(error), False
         self._advance()
         return signed if sound else None
 
@@ -215,6 +220,8 @@ class Coordinator:
         if not self.round and self.plan.rounds_left and can_train:
             kind = BaselineRound if roster.baseline else Round
             self.round = kind(self.fleet_state, self.outlet, self.plan.faults, now)
+            if isinstance(self.round, BaselineRound):
+                self.round.trusted_client = self.trusted_client
             self.outlet.send(EVERYONE, messages.Open(self.round.context))
             self._asked = (self.round.phase, now)
         if self.round:

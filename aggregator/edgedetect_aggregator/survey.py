@@ -7,6 +7,7 @@ from edgedetect_aggregator.coordinator import Coordinator
 from edgedetect_aggregator.health import Problem
 from edgedetect_aggregator.round import Phase, Round
 from edgedetect_aggregator.status import FleetStatus, NodeStatus
+from edgedetect_shared.protocol.roster import AGGREGATOR
 
 NAMES_SHOWN = 10
 CLONED = "two devices use this identity, as after cloning a card: enroll each under its own name"
@@ -80,6 +81,8 @@ def explain(coordinator: Coordinator) -> str:
         )
     if not fleet_state.scheme.can_sum:
         return "The fleet has too few nodes to hold a key. Enroll more. Detection is not affected."
+    if problem := fleet_state.method_problem or coordinator.plan.faults.get(AGGREGATOR):
+        return problem
     if not fleet_state.context:
         return "Waiting for the model that the roster names. Run `fleet publish`."
     if not coordinator.round:

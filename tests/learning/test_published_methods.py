@@ -13,7 +13,7 @@ from edgedetect_shared.learning import ClientState, GlobalState, TrainingSetting
 from edgedetect_shared.learning.batches import batches, steps_in_round
 from edgedetect_shared.learning.coding import decode
 from edgedetect_shared.learning.compression import COMPRESSIONS
-from edgedetect_shared.learning.interfaces import Client, Round
+from edgedetect_shared.learning.interfaces import Client, RoundInfo
 from edgedetect_shared.system.method import MethodError
 from tests.federation.keys import toy_model
 from tests.learning.rows import made_up
@@ -24,7 +24,7 @@ OWN, ADAPTIVE = COMPRESSIONS["own-top-k"], COMPRESSIONS["adaptive-top-k"]
 def a_round(parameters, step=0):
     weights = np.zeros(parameters, np.float32)
     state = replace(GlobalState.start(toy_model()), weights=weights, step=step)
-    return Round(state, TrainingSettings())
+    return RoundInfo(state, TrainingSettings())
 
 
 def a_client(parameters, **conditions):

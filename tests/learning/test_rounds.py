@@ -19,7 +19,7 @@ from edgedetect_shared.learning import (
     should_rest,
 )
 from edgedetect_shared.learning.compression import COMPRESSIONS
-from edgedetect_shared.learning.interfaces import Client, Round
+from edgedetect_shared.learning.interfaces import Client, RoundInfo
 from edgedetect_shared.learning.pace import MAX_ROUNDS_AWAKE, MIN_ROUNDS_AWAKE, pace
 from edgedetect_shared.learning.settings import CompressionName
 from edgedetect_shared.model.arrays import frozen
@@ -132,7 +132,7 @@ def test_a_fleet_rests_once_its_votes_lead_nowhere():
 )
 def test_thresholds_send_ones_for_the_largest_share(rule, percentile, ones):
     settings = TrainingSettings(compression=rule, percentile=percentile)
-    votes = COMPRESSIONS[rule].encode(UPDATE, Client(ZEROS, None, 1), Round(STATE, settings))
+    votes = COMPRESSIONS[rule].encode(UPDATE, Client(ZEROS, None, 1), RoundInfo(STATE, settings))
     assert votes.mean() == pytest.approx(ones, abs=0.03)
     assert UPDATE[votes == 1].min() > UPDATE[votes == 0].max()
 
@@ -157,7 +157,7 @@ def test_with_a_residual_what_is_sent_adds_up_to_the_updates(settings, conveyed)
     update = UPDATE.clip(-0.01, 0.01) / 3
     for step in range(rounds):
         state = replace(STATE, step=step, from_scratch=False)
-        this_round = Round(state, settings)
+        this_round = RoundInfo(state, settings)
         total += rule.decode(rule.encode(update, client, this_round).astype(float), this_round)
     error = np.linalg.norm(total / rounds - update) / np.linalg.norm(update)
     assert (error < 0.2) == conveyed
@@ -171,8 +171,8 @@ def test_a_roster_can_name_exactly_what_is_registered():
 def test_top_k_shrinks_and_favours_what_moves():
     settings = TrainingSettings(compression="top-k")
     rule = COMPRESSIONS["top-k"]
-    rounds = [Round(replace(STATE, step=n), settings) for n in (0, 60, 10**6)]
+    rounds = [RoundInfo(replace(STATE, step=n), settings) for n in (0, 60, 10**6)]
     assert ([rule.length(each) for each in rounds], rule.bits) == ([50, 30, 11], 8)
     moving = replace(STATE, momentum=frozen(np.arange(1000)))
-    chosen = np.flatnonzero(rule.decode(np.full(50, 255.0), Round(moving, settings)))
+    chosen = np.flatnonzero(rule.decode(np.full(50, 255.0), RoundInfo(moving, settings)))
     assert chosen.tolist() == [*range(25), *range(975, 1000)]

@@ -9,7 +9,7 @@ from edgedetect_lab.simulation.scenario import Scenario
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.learning import aggregation
 from edgedetect_shared.learning.compression import COMPRESSIONS
-from edgedetect_shared.learning.interfaces import Round
+from edgedetect_shared.learning.interfaces import RoundInfo
 
 TEST_KEY_BITS = 768
 
@@ -161,7 +161,7 @@ def test_what_stops_one_client_from_replacing_the_model(run, defence):
 
 def test_the_robust_rules_on_known_rows():
     means = np.array([[1.0, 0], [2, 0], [6, 0], [-100, 50]])
-    this_round = Round(None, None, trusted=np.array([4.0, 3]))
+    this_round = RoundInfo(None, None, trusted=np.array([4.0, 3]))
     expected = {
         "median": [1.5, 0],
         "trimmed-mean": [1.5, 0],

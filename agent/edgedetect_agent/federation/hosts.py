@@ -25,7 +25,7 @@ from edgedetect_agent.threat_lists.fleet_list import store_fleet_list
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.learning import ClientState, TrainingSettings, local_step
 from edgedetect_shared.learning.compression import Votes
-from edgedetect_shared.learning.interfaces import Device
+from edgedetect_shared.learning.interfaces import DeviceConditions
 from edgedetect_shared.learning.privacy_budget import PrivacyBudget
 from edgedetect_shared.model.arrays import Floats, Integers, Rows
 from edgedetect_shared.model.classifier import Model
@@ -79,9 +79,9 @@ class Host:
             device=self.device(),
         )
 
-    def device(self) -> Device:
+    def device(self) -> DeviceConditions:
         battery = psutil.sensors_battery()
-        return Device(battery.percent / 100 if battery else None)
+        return DeviceConditions(battery.percent / 100 if battery else None)
 
     def labels_revision(self) -> int:
         return 0
@@ -225,10 +225,10 @@ class ExperimentHost(SiteHost):
         for reference in orders.fleet.methods:
             own_code.load(reference)
 
-    def device(self) -> Device:
+    def device(self) -> DeviceConditions:
         percent = self._config.battery_percent
         battery = super().device().battery if percent is None else percent / 100
-        return Device(battery, self._config.bandwidth)
+        return DeviceConditions(battery, self._config.bandwidth)
 
     def examples(self, model: Model) -> Examples:
         if not self._loaded:

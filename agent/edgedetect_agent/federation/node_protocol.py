@@ -18,6 +18,7 @@ from edgedetect_shared.protocol.effects import Outlet
 from edgedetect_shared.protocol.envelope import Identity, RejectedError, Signed
 from edgedetect_shared.protocol.fleet_state import FleetState
 from edgedetect_shared.protocol.roster import AGGREGATOR, OPERATOR, Roster
+from edgedetect_shared.system.method import MethodError
 
 CHECKPOINT_PAUSE_SECONDS = 5.0
 # While training runs, the next round opens well within this time.
@@ -70,6 +71,9 @@ class NodeProtocol:
             self._handle(self.outlet.identity.open(payload, self.fleet_state.roster))
         except (RejectedError, CryptoError) as error:
             self.dropped[str(error)] += 1
+        except MethodError as error:
+            self.sender.problem = str(error)[: messages.MAX_TEXT]
+            self.heartbeat()
 
     def heartbeat(
         self, status: messages.Facts | None = None, costs: messages.Numbers | None = None
@@ -87,7 +91,7 @@ class NodeProtocol:
             last_page_label=self._last_page_label if self.takes_page_labels else None,
             allow_order=self._allow_order,
             threat_order=self._threat_order,
-            cannot_send=self.sender.problem,
+            cannot_send=self.fleet_state.method_problem or self.sender.problem,
             cannot_hold=self.holder.problem,
             status=status,
             costs=costs,

@@ -13,7 +13,13 @@ from edgedetect_shared.learning.batches import batches, steps_in_round
 from edgedetect_shared.learning.client import batch_gradient, local_update, next_own_drift
 from edgedetect_shared.learning.coding import decode, encode
 from edgedetect_shared.learning.compression import compression_of
-from edgedetect_shared.learning.interfaces import AdditiveCompression, Client, Device, Round, Votes
+from edgedetect_shared.learning.interfaces import (
+    AdditiveCompression,
+    Client,
+    DeviceConditions,
+    RoundInfo,
+    Votes,
+)
 from edgedetect_shared.learning.privacy import private_gradient
 from edgedetect_shared.learning.server import apply_update
 from edgedetect_shared.model.arrays import Floats, Integers, Rows
@@ -26,7 +32,7 @@ _CLIENTS_AT_ONCE = 25
 # Each client has a residual and a drift term of the model's size. At this limit they take 4 GB.
 MAX_PARAMETERS_OF_ALL_CLIENTS = 500_000_000
 # From the senders and a row of what each sent, to the update that the model takes.
-Aggregate = Callable[[Integers, Votes, Round], Rows]
+Aggregate = Callable[[Integers, Votes, RoundInfo], Rows]
 
 
 class Federation:
@@ -35,7 +41,7 @@ class Federation:
         start: Start,
         settings: TrainingSettings,
         seed: int,
-        device: Callable[[int], Device] = lambda _: Device(),
+        device: Callable[[int], DeviceConditions] = lambda _: DeviceConditions(),
     ) -> None:
         parameters = start.model.parameters
         if len(start.shards) > (most := MAX_PARAMETERS_OF_ALL_CLIENTS // parameters):
@@ -77,7 +83,7 @@ class Federation:
 
     def run_round(self, senders: Integers, aggregate: Aggregate | None = None) -> Votes:
         """Returns a row of votes for each sender, or an array that holds each one's payload."""
-        this_round = Round(self.state, self.settings)
+        this_round = RoundInfo(self.state, self.settings)
         groups = np.array_split(senders, -(-len(senders) // _CLIENTS_AT_ONCE))
         sent = [votes for group in groups for votes in self._train(group, this_round)]
         additive = isinstance(self.compression, AdditiveCompression)
@@ -88,13 +94,13 @@ class Federation:
         self.state = apply_update(self.state, update, len(senders), self.clients, self.settings)
         return votes
 
-    def _mean(self, _senders: Integers, votes: Votes, this_round: Round) -> Rows:
+    def _mean(self, _senders: Integers, votes: Votes, this_round: RoundInfo) -> Rows:
         rule = self.compression
         if isinstance(rule, AdditiveCompression):
             return decode(rule, votes.sum(0, float) / len(votes), this_round)
         return np.asarray(np.mean([decode(rule, each, this_round) for each in votes], axis=0))
 
-    def _train(self, group: Integers, this_round: Round) -> list[Votes]:
+    def _train(self, group: Integers, this_round: RoundInfo) -> list[Votes]:
         settings, drifts, sent = self.settings, self._drifts[group], []
         if settings.epochs:
             updates = np.array([self._update_by_epochs(number) for number in group])

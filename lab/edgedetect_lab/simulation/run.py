@@ -15,7 +15,7 @@ from edgedetect_lab.simulation.federation import Federation
 from edgedetect_lab.simulation.poison import Poison, backdoor_success
 from edgedetect_lab.simulation.prepare import ONE_CLASS, Start, model_for, prepare
 from edgedetect_lab.simulation.scenario import PAPER_HIDDEN, Scenario
-from edgedetect_lab.simulation.server import Server
+from edgedetect_lab.simulation.server import SimulatedServer
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.model.arrays import Integers
 from edgedetect_shared.model.classifier import Model
@@ -58,7 +58,7 @@ def simulate(
         start = replace(start, shards=[*start.shards, start.public])
     federation = Federation(start, settings, scenario.seed, scenario.device)
     channel = channel or Channel(scenario.encryption)
-    server = Server(scenario, federation, poison, channel, random)
+    server = SimulatedServer(scenario, federation, poison, channel, random)
     uploads = 0
     for number in range(scenario.rounds):
         if scenario.wiped is not None and number == scenario.rounds // 2:

@@ -11,7 +11,7 @@ from edgedetect_shared.errors import UserError
 from edgedetect_shared.learning import TrainingSettings
 from edgedetect_shared.learning.aggregation import aggregation_named
 from edgedetect_shared.learning.compression import COMPRESSIONS, compression_named
-from edgedetect_shared.learning.interfaces import Aggregation, Device
+from edgedetect_shared.learning.interfaces import Aggregation, DeviceConditions
 from edgedetect_shared.model.architecture import architecture_named
 from edgedetect_shared.protocol.combinations import check_combination
 from edgedetect_shared.system import own_code
@@ -80,8 +80,8 @@ class Scenario:
     def aggregation(self) -> Aggregation:
         return aggregation_named(self.aggregate)
 
-    def device(self, client: int) -> Device:
-        return Device(
+    def device(self, client: int) -> DeviceConditions:
+        return DeviceConditions(
             self.battery[client % len(self.battery)] / 100 if self.battery else None,
             self.bandwidth[client % len(self.bandwidth)] if self.bandwidth else None,
         )

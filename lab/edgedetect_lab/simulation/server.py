@@ -11,11 +11,11 @@ from edgedetect_lab.simulation.poison import Poison
 from edgedetect_lab.simulation.scenario import Scenario
 from edgedetect_shared.learning.aggregation import aggregate, draw_groups
 from edgedetect_shared.learning.coding import decode
-from edgedetect_shared.learning.interfaces import FLOAT_BITS, AdditiveCompression, Round, Votes
+from edgedetect_shared.learning.interfaces import FLOAT_BITS, AdditiveCompression, RoundInfo, Votes
 from edgedetect_shared.model.arrays import Integers, Rows
 
 
-class Server:
+class SimulatedServer:
     def __init__(
         self,
         scenario: Scenario,
@@ -29,7 +29,7 @@ class Server:
         self._rows = np.array([len(shard) for shard in federation.start.shards])
         self._poison, self._channel, self._random = poison, channel, random
 
-    def aggregate(self, senders: Integers, votes: Votes, this_round: Round) -> Rows:
+    def aggregate(self, senders: Integers, votes: Votes, this_round: RoundInfo) -> Rows:
         """If the rule needs a trusted update, the last sender is the server itself."""
         rule, compression = self._rule, self._compression
         clients = len(senders) - rule.needs_trusted

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from edgedetect_shared.learning.interfaces import Aggregation, Round
+from edgedetect_shared.learning.interfaces import Aggregation, RoundInfo
 from edgedetect_shared.model import checked
 from edgedetect_shared.model.arrays import Integers, Rows
 from edgedetect_shared.system import own_code
@@ -19,7 +19,7 @@ BAD_FRACTION = 0.25
 class Mean(Aggregation):
     sums_only = True
 
-    def combine(self, updates: Rows, rows: Integers, this_round: Round) -> Rows:
+    def combine(self, updates: Rows, rows: Integers, this_round: RoundInfo) -> Rows:
         return np.asarray(updates[0])
 
 
@@ -30,14 +30,14 @@ class WeightedMean(Mean):
 class Median(Aggregation):
     least_updates = 3
 
-    def combine(self, updates: Rows, rows: Integers, this_round: Round) -> Rows:
+    def combine(self, updates: Rows, rows: Integers, this_round: RoundInfo) -> Rows:
         return np.asarray(np.median(updates, axis=0))
 
 
 class TrimmedMean(Aggregation):
     least_updates = math.ceil(1 / BAD_FRACTION)
 
-    def combine(self, updates: Rows, rows: Integers, this_round: Round) -> Rows:
+    def combine(self, updates: Rows, rows: Integers, this_round: RoundInfo) -> Rows:
         trim = int(BAD_FRACTION * len(updates))
         return np.asarray(np.sort(updates, axis=0)[trim : len(updates) - trim].mean(axis=0))
 
@@ -47,7 +47,7 @@ class MultiKrum(Aggregation):
 
     least_updates = math.ceil(1 / BAD_FRACTION)
 
-    def combine(self, updates: Rows, rows: Integers, this_round: Round) -> Rows:
+    def combine(self, updates: Rows, rows: Integers, this_round: RoundInfo) -> Rows:
         kept = len(updates) - int(BAD_FRACTION * len(updates))
         lengths = np.vecdot(updates, updates)
         distances = lengths[:, None] + lengths - 2 * updates @ updates.T
@@ -61,7 +61,7 @@ class FLTrust(Aggregation):
 
     needs_trusted = True
 
-    def combine(self, updates: Rows, rows: Integers, this_round: Round) -> Rows:
+    def combine(self, updates: Rows, rows: Integers, this_round: RoundInfo) -> Rows:
         trusted = this_round.trusted
         assert trusted is not None
         directions = updates / np.maximum(np.linalg.norm(updates, axis=1, keepdims=True), 1e-12)
@@ -100,7 +100,7 @@ def draw_groups(
 
 def aggregate(
     rule: Aggregation,
-    this_round: Round,
+    this_round: RoundInfo,
     names: Sequence[str],
     rows: Integers,
     groups: Sequence[Integers],

@@ -17,8 +17,8 @@ from edgedetect_shared.learning.interfaces import (
     AdditiveCompression,
     Client,
     Compression,
-    Device,
-    Round,
+    DeviceConditions,
+    RoundInfo,
     Votes,
 )
 from edgedetect_shared.learning.pace import pace
@@ -41,7 +41,7 @@ def local_step(
     *,
     row_weights: Rows | None = None,
     compressing: Callable[[], AbstractContextManager[object]] = nullcontext,
-    device: Device | None = None,
+    device: DeviceConditions | None = None,
 ) -> tuple[Votes, ClientState]:
     """Train, and return the values to send and the state to adopt if they are counted.
 
@@ -69,7 +69,7 @@ def local_step(
     missed = max(state.step - client.step, 0)
     own_drift = client.drift * (1 - settings.drift_decay) ** missed
     update = local_update(gradient, state, own_drift, settings, steps_in_round(len(rows), settings))
-    rule, this_round = compression_of(settings), Round(state, settings)
+    rule, this_round = compression_of(settings), RoundInfo(state, settings)
     own = Client(client.residual.copy(), np.random.default_rng([seed, 1]), len(rows), *device or ())
     own.memory = {name: value.copy() for name, value in client.memory.items()}
     with compressing():
@@ -121,7 +121,9 @@ def local_update(
     return weights
 
 
-def next_own_drift(own_drift: Floats, votes: Votes, rule: Compression, this_round: Round) -> Floats:
+def next_own_drift(
+    own_drift: Floats, votes: Votes, rule: Compression, this_round: RoundInfo
+) -> Floats:
     drift: Rows = own_drift
     if rule.corrects_drift:
         sent = votes.astype(np.float32) if isinstance(rule, AdditiveCompression) else votes
@@ -129,7 +131,7 @@ def next_own_drift(own_drift: Floats, votes: Votes, rule: Compression, this_roun
     return (drift * (1 - this_round.settings.drift_decay)).astype(np.float32, copy=False)
 
 
-def drift_change(sent: Rows, rule: Compression, this_round: Round) -> Rows:
+def drift_change(sent: Rows, rule: Compression, this_round: RoundInfo) -> Rows:
     """Linear in what was sent, so the global term follows from the sum with no second upload."""
     state, settings = this_round.state, this_round.settings
     rate = settings.drift_rate if rule.corrects_drift else 0.0

@@ -8,7 +8,7 @@ from edgedetect_shared.learning.interfaces import (
     AdditiveCompression,
     Client,
     Compression,
-    Round,
+    RoundInfo,
     Votes,
 )
 from edgedetect_shared.learning.state import MAX_MEMORY_BYTES, MAX_MEMORY_ENTRIES
@@ -19,7 +19,7 @@ from edgedetect_shared.model.arrays import Floats, Rows
 MAX_PAYLOAD_BYTES = 8 << 20
 
 
-def vote_length(rule: AdditiveCompression, this_round: Round) -> int:
+def vote_length(rule: AdditiveCompression, this_round: RoundInfo) -> int:
     if rule.bits not in (*range(1, MAX_VOTE_BITS + 1), FLOAT_BITS):
         raise checked.fault(
             rule, f"has {rule.bits} bits, where 1 to {MAX_VOTE_BITS}, or 32 for floats, are allowed"
@@ -32,7 +32,7 @@ def vote_length(rule: AdditiveCompression, this_round: Round) -> int:
     return int(length)
 
 
-def encode(rule: Compression, update: Floats, client: Client, this_round: Round) -> Votes:
+def encode(rule: Compression, update: Floats, client: Client, this_round: RoundInfo) -> Votes:
     """A payload comes back as an array of its bytes."""
     sent = checked.call(rule, "encode", update, client, this_round)
     residual = checked.numbers(rule, "kept as its residual", client.residual, update.shape)
@@ -54,7 +54,7 @@ def encode(rule: Compression, update: Floats, client: Client, this_round: Round)
     return np.frombuffer(bytes(sent), np.uint8)
 
 
-def decode(rule: Compression, sent: Votes, this_round: Round) -> Rows:
+def decode(rule: Compression, sent: Votes, this_round: RoundInfo) -> Rows:
     """`sent` is one payload, or the mean of some clients' votes as floats."""
     given = sent if isinstance(rule, AdditiveCompression) else sent.tobytes()
     update = checked.call(rule, "decode", given, this_round)
@@ -62,7 +62,7 @@ def decode(rule: Compression, sent: Votes, this_round: Round) -> Rows:
     return update if update.dtype.kind == "f" else update.astype(np.float32)
 
 
-def _votes(rule: AdditiveCompression, sent: object, this_round: Round) -> Votes:
+def _votes(rule: AdditiveCompression, sent: object, this_round: RoundInfo) -> Votes:
     shape, largest = (vote_length(rule, this_round),), (1 << rule.bits) - 1
     votes: Votes = checked.numbers(rule, "returned from encode", sent, shape)
     if rule.bits == FLOAT_BITS:

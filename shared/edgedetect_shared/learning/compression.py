@@ -10,7 +10,7 @@ from edgedetect_shared.learning.interfaces import (
     AdditiveCompression,
     Client,
     Compression,
-    Round,
+    RoundInfo,
     Votes,
 )
 from edgedetect_shared.learning.own_top_k import (
@@ -41,13 +41,13 @@ class Sign(AdditiveCompression):
     tuned_settings = {"momentum": 0.0, "scale": 0.04}
     reads: tuple[str, ...] = ("scale",)
 
-    def encode(self, update: Floats, client: Client, this_round: Round) -> Votes:
+    def encode(self, update: Floats, client: Client, this_round: RoundInfo) -> Votes:
         return self.quantise(update, this_round)
 
-    def quantise(self, update: Floats, this_round: Round) -> Votes:
+    def quantise(self, update: Floats, this_round: RoundInfo) -> Votes:
         return (update >= 0).astype(np.uint8)
 
-    def decode(self, votes: Rows, this_round: Round) -> Rows:
+    def decode(self, votes: Rows, this_round: RoundInfo) -> Rows:
         return votes * (2 * this_round.scale / ((1 << self.bits) - 1)) - this_round.scale
 
 
@@ -58,7 +58,7 @@ class ErrorFeedback(Sign):
     tuned_settings = {}
     reads: tuple[str, ...] = ("scale", "residual_limit")
 
-    def encode(self, update: Floats, client: Client, this_round: Round) -> Votes:
+    def encode(self, update: Floats, client: Client, this_round: RoundInfo) -> Votes:
         votes = self.quantise(wanted := update + client.residual, this_round)
         wanted -= self.decode(votes.astype(np.float32), this_round)
         limit = this_round.settings.residual_limit * this_round.scale
@@ -72,7 +72,7 @@ class SignedMedian(Sign):
     def threshold(self, update: Floats, percentile: float) -> Rows:
         return np.asarray(np.percentile(update, percentile, axis=-1, keepdims=True))
 
-    def quantise(self, update: Floats, this_round: Round) -> Votes:
+    def quantise(self, update: Floats, this_round: RoundInfo) -> Votes:
         return (update >= self.threshold(update, this_round.settings.percentile)).astype(np.uint8)
 
 
@@ -88,18 +88,18 @@ class TopK(ErrorFeedback):
     tuned_settings = {"momentum": 0, "scale": 0.7, "settled_pace": 0.5, "residual_limit": 1}
     reads = ("scale", "residual_limit", "settling_rounds")
 
-    def length(self, this_round: Round) -> int:
+    def length(self, this_round: RoundInfo) -> int:
         settling = this_round.settings.settling_rounds
         youth = settling / (settling + this_round.state.step)
         fraction = LAST_FRACTION + (FIRST_FRACTION - LAST_FRACTION) * youth
         return math.ceil(fraction * this_round.parameters)
 
-    def quantise(self, update: Floats, this_round: Round) -> Votes:
+    def quantise(self, update: Floats, this_round: RoundInfo) -> Votes:
         chosen = _public_indices(this_round.state, self.length(this_round))
         levels = (update[chosen] / this_round.scale + 1) * (255 / 2)
         return levels.round().clip(0, 255).astype(np.uint8)
 
-    def decode(self, votes: Rows, this_round: Round) -> Rows:
+    def decode(self, votes: Rows, this_round: RoundInfo) -> Rows:
         update = np.zeros(this_round.parameters, dtype=votes.dtype)
         update[_public_indices(this_round.state, len(votes))] = super().decode(votes, this_round)
         return update
@@ -118,10 +118,10 @@ class Uncompressed(AdditiveCompression):
     tuned_settings = {}
     reads = ()
 
-    def encode(self, update: Floats, client: Client, this_round: Round) -> Votes:
+    def encode(self, update: Floats, client: Client, this_round: RoundInfo) -> Votes:
         return update
 
-    def decode(self, votes: Rows, this_round: Round) -> Rows:
+    def decode(self, votes: Rows, this_round: RoundInfo) -> Rows:
         return votes
 
 

@@ -24,7 +24,7 @@ FLOAT_BITS = 32
 MAX_VOTE_BITS = 16
 
 
-class Device(NamedTuple):
+class DeviceConditions(NamedTuple):
     """The charge of a battery from 0 to 1, and a link's bits a second. None means unknown."""
 
     battery: float | None = None
@@ -32,7 +32,7 @@ class Device(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Round:
+class RoundInfo:
     """What every party knows of a round.
 
     Only an aggregation rule gets `senders`, the clients behind each update, and `trusted`.
@@ -81,11 +81,11 @@ class Compression(Method, ABC):
     reads: tuple[str, ...] = ("scale", "percentile", "residual_limit", "settling_rounds")
 
     @abstractmethod
-    def encode(self, update: Floats, client: Client, this_round: Round, /) -> Any:
+    def encode(self, update: Floats, client: Client, this_round: RoundInfo, /) -> Any:
         """The bytes that the client uploads."""
 
     @abstractmethod
-    def decode(self, payload: Any, this_round: Round, /) -> Rows:
+    def decode(self, payload: Any, this_round: RoundInfo, /) -> Rows:
         """The update that those bytes stand for, with a value for each parameter."""
 
 
@@ -94,16 +94,16 @@ class AdditiveCompression(Compression):
 
     bits: int = 1
 
-    def length(self, this_round: Round, /) -> int:
+    def length(self, this_round: RoundInfo, /) -> int:
         """How many votes every client sends."""
         return this_round.parameters
 
     @abstractmethod
-    def encode(self, update: Floats, client: Client, this_round: Round, /) -> Votes:
+    def encode(self, update: Floats, client: Client, this_round: RoundInfo, /) -> Votes:
         """Whole numbers from 0 to 2**bits - 1, or floats if `bits` is 32."""
 
     @abstractmethod
-    def decode(self, votes: Rows, this_round: Round, /) -> Rows:
+    def decode(self, votes: Rows, this_round: RoundInfo, /) -> Rows:
         """The update that the mean of some clients' votes stands for."""
 
 
@@ -120,5 +120,5 @@ class Aggregation(Method, ABC):
     least_updates: int = 1
 
     @abstractmethod
-    def combine(self, updates: Rows, rows: Integers, this_round: Round, /) -> Rows:
+    def combine(self, updates: Rows, rows: Integers, this_round: RoundInfo, /) -> Rows:
         """`updates` has a row for each client or group, and `rows` counts their training rows."""

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from edgedetect_shared.learning.interfaces import Client, Compression, Round
+from edgedetect_shared.learning.interfaces import Client, Compression, RoundInfo
 from edgedetect_shared.model.arrays import Floats
 
 FIRST_FRACTION, LAST_FRACTION = 0.05, 0.01
@@ -28,12 +28,12 @@ class OwnTopK(Compression):
 
     reads = ("settling_rounds",)
 
-    def fraction(self, client: Client, this_round: Round) -> float:
+    def fraction(self, client: Client, this_round: RoundInfo) -> float:
         """Falls evenly, and is half-way after `settling_rounds`."""
         progress = min(this_round.state.step / (2 * this_round.settings.settling_rounds), 1)
         return LAST_FRACTION + (FIRST_FRACTION - LAST_FRACTION) * (1 - progress)
 
-    def encode(self, update: Floats, client: Client, this_round: Round) -> bytes:
+    def encode(self, update: Floats, client: Client, this_round: RoundInfo) -> bytes:
         wanted = update + client.residual
         count = math.ceil(self.fraction(client, this_round) * len(wanted))
         indices = np.argpartition(-np.abs(wanted), count - 1)[:count]
@@ -46,7 +46,7 @@ class OwnTopK(Compression):
         client.residual = wanted - self.decode(payload, this_round)
         return payload
 
-    def decode(self, payload: bytes, this_round: Round) -> Floats:
+    def decode(self, payload: bytes, this_round: RoundInfo) -> Floats:
         least, greatest = np.frombuffer(payload, _RANGE, count=2)
         entries = np.frombuffer(payload, _entry(this_round.parameters), offset=_RANGE_BYTES)
         update = np.zeros(this_round.parameters, np.float32)
@@ -57,7 +57,7 @@ class OwnTopK(Compression):
 class AdaptiveTopK(OwnTopK):
     """Sends fewer values, in proportion to its battery or its bandwidth, whichever is scarcer."""
 
-    def fraction(self, client: Client, this_round: Round) -> float:
+    def fraction(self, client: Client, this_round: RoundInfo) -> float:
         battery = 1 if client.battery is None else client.battery / AMPLE_BATTERY
         bandwidth = 1 if client.bandwidth is None else client.bandwidth / AMPLE_BANDWIDTH
         return super().fraction(client, this_round) * max(min(battery, bandwidth, 1), LEAST_EFFORT)

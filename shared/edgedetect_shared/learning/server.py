@@ -11,7 +11,7 @@ import numpy as np
 from edgedetect_shared.learning.client import drift_change
 from edgedetect_shared.learning.coding import decode, vote_length
 from edgedetect_shared.learning.compression import compression_of, sends_floats
-from edgedetect_shared.learning.interfaces import AdditiveCompression, Round, Votes
+from edgedetect_shared.learning.interfaces import AdditiveCompression, RoundInfo, Votes
 from edgedetect_shared.learning.pace import TRAIL_ROUNDS
 from edgedetect_shared.learning.settings import TrainingSettings
 from edgedetect_shared.learning.state import GlobalState
@@ -24,7 +24,7 @@ def apply_counts(
     """`counts` is the sum of what the `senders` sent: for each parameter, how many voted 1."""
     if not 1 <= senders <= roster_size:
         raise ValueError(f"{senders} senders in a roster of {roster_size}")
-    rule, this_round = compression_of(settings), Round(state, settings)
+    rule, this_round = compression_of(settings), RoundInfo(state, settings)
     if not isinstance(rule, AdditiveCompression):
         raise ValueError("the senders' rule has no vote counts")
     largest = 2**rule.bits - 1
@@ -44,7 +44,7 @@ def apply_update(
     # Nesterov's form: clients train where the momentum is about to take the model, which damps
     # the swings that uneven data would otherwise build up.
     position = state.position + (settings.momentum * momentum + mean)
-    change = drift_change(mean, compression_of(settings), Round(state, settings))
+    change = drift_change(mean, compression_of(settings), RoundInfo(state, settings))
     drift = state.drift + senders / roster_size * change
     return replace(
         state,

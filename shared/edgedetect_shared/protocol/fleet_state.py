@@ -21,7 +21,7 @@ from edgedetect_shared.crypto.threshold import ThresholdKey
 from edgedetect_shared.learning import GlobalState, apply_counts
 from edgedetect_shared.learning.coding import vote_length
 from edgedetect_shared.learning.compression import compression_of
-from edgedetect_shared.learning.interfaces import FLOAT_BITS, AdditiveCompression, Round, Votes
+from edgedetect_shared.learning.interfaces import FLOAT_BITS, AdditiveCompression, RoundInfo, Votes
 from edgedetect_shared.learning.server import apply_update
 from edgedetect_shared.model.classifier import Model
 from edgedetect_shared.protocol import messages
@@ -180,8 +180,8 @@ class FleetState:
         return isinstance(compression_of(self.roster.training), AdditiveCompression)
 
     @property
-    def this_round(self) -> Round:
-        return Round(self.current.state, self.roster.training)
+    def this_round(self) -> RoundInfo:
+        return RoundInfo(self.current.state, self.roster.training)
 
     @property
     def packing(self) -> Packing:
