@@ -38,8 +38,9 @@ def command(
 ) -> None:
     """Run a whole fleet on this computer: it detects, trains under encryption, and reports."""
     from edgedetect_lab.demo import run
-    from edgedetect_lab.demo.costs import describe_costs
     from edgedetect_lab.demo.lessons import DataSet, NewAttack
+    from edgedetect_lab.report.terminal import describe_clients
+    from edgedetect_lab.runs.clients import client_summaries
 
     def say(text: str) -> None:
         click.echo(text, err=as_json)
@@ -51,7 +52,10 @@ def command(
     with run.run_demo(lesson, agents, rounds, output, say, _learning.progress) as (outcome, fleet):
         say(f"\nThe trained model, on {lesson.scored_on}:")
         _learning.print_scores(outcome.scores, as_json, **outcome.extras)
-        say(f"\nPeak memory, and the mean cost of a round:\n{describe_costs(outcome)}")
+        holders, clients = fleet.keys.roster.holders, client_summaries(outcome.run)
+        for client in clients:
+            client["role"] = "key holder" if client["client"] in holders else "agent"
+        say(f"\nPeak memory, and the mean cost of a round:\n{describe_clients(clients, agents)}")
         say(f"\nFor curves and tables: edgedetect report {output or ''}".rstrip())
         if stay:
             say(f"The fleet page is at {fleet.page_url} until Ctrl-C.")

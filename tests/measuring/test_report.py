@@ -106,7 +106,7 @@ def test_what_is_no_run(cli, tmp_path, content, cause):
 def test_preparing_again_changes_nothing_and_spares_results(cli, data, tmp_path):
     rows = data / "flows/cic2017-test.csv.xz"
     command = "experiment", "prepare", rows, "--test", rows, "-o", tmp_path, "--node=a", "--node=b"
-    assert "3 senders" in cli(*command, status=2).stderr
+    assert "3 clients" in cli(*command, status=2).stderr
     assert "cannot be a name" in cli(*command, "--node=../c", status=2).stderr
     command = *command, "--node=c", "--split=one-site-per-class", "--json"
     assert [json.loads(cli(*command).stdout)["changed"] for _ in "12"] == [True, False]

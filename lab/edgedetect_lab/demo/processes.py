@@ -12,10 +12,11 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Self
 
+from edgedetect_lab.demo.namespace import join_private_network
 from edgedetect_shared.errors import UserError
 
 STOP_SECONDS = 10
-POLL_SECONDS = 0.1
+POLL_SECONDS = 0.02
 _PR_SET_PDEATHSIG = 1
 _prctl = ctypes.CDLL(None).prctl
 
@@ -27,6 +28,18 @@ def free_port() -> int:
 
 def python(module: str, *arguments: object) -> list[str]:
     return [sys.executable, "-P", "-m", module, *map(str, arguments)]
+
+
+def ending(status: int) -> str:
+    if status == -signal.SIGKILL:
+        return "was killed, as the kernel does when memory runs out"
+    return f"ended with status {status}" if status >= 0 else f"ended on signal {-status}"
+
+
+def exit_on_signals() -> None:
+    """So that a request to stop unwinds the stack, which ends the children and removes files."""
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda received, _: sys.exit(128 + received))
 
 
 class Processes:
@@ -48,7 +61,14 @@ class Processes:
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, held)
 
-    def start(self, name: str, command: Sequence[str]) -> None:
+    def start(self, name: str, command: Sequence[str], network: int | None = None) -> None:
+        """`network` is a process whose private network this one joins."""
+
+        def prepare() -> None:
+            if network:
+                join_private_network(network)
+            _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
         # The children are not the service that a supervisor of ours may be waiting on.
         ours = "NOTIFY_SOCKET", "RUNTIME_DIRECTORY"
         environment = {key: value for key, value in os.environ.items() if key not in ours}
@@ -60,7 +80,7 @@ class Processes:
                 stderr=log,
                 env=environment,
                 process_group=0,
-                preexec_fn=lambda: _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL),
+                preexec_fn=prepare,
             )
 
     def stop(self, *names: str, how: signal.Signals = signal.SIGTERM) -> None:
@@ -89,7 +109,7 @@ class Processes:
         for name, process in self.running.items():
             if process.poll() is not None and name not in self.may_end:
                 last = " ".join(self.log(name).splitlines()[-2:])
-                raise UserError(f"{name} ended with status {process.returncode}. {last}")
+                raise UserError(f"{name} {ending(process.returncode)}. {last}".rstrip())
 
     def wait_until(self, condition: Callable[[], object], what: str, seconds: float) -> None:
         deadline = time.monotonic() + seconds

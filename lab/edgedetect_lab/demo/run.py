@@ -1,10 +1,7 @@
 """The demo, from start to end."""
 
 import math
-import os
-import platform
 import signal
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,8 +10,10 @@ from pathlib import Path
 from edgedetect_admin.display import describe_roster
 from edgedetect_aggregator.status import FleetStatus
 from edgedetect_lab.data.scores import score
-from edgedetect_lab.demo.fleet import PATIENCE_SECONDS, DemoFleet
+from edgedetect_lab.demo.fleet import DemoFleet
 from edgedetect_lab.demo.lessons import DataSet, NewAttack, Say
+from edgedetect_lab.demo.local_fleet import PATIENCE_SECONDS, this_computer
+from edgedetect_lab.demo.processes import exit_on_signals
 from edgedetect_lab.runs import live
 from edgedetect_lab.runs.record import RUN_FILE, Run
 from edgedetect_shared.errors import UserError
@@ -42,8 +41,7 @@ def run_demo(
     progress: live.Progress,
 ) -> Iterator[tuple[live.LiveOutcome, DemoFleet]]:
     """The fleet runs until the block ends."""
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, lambda received, _: sys.exit(128 + received))
+    exit_on_signals()
     with _workplace(keep) as folder:
         fleet = DemoFleet(folder, [f"site-{n + 1}" for n in range(agents)], lesson.model)
         say(f"Starting a broker, an aggregator and {agents} agents on loopback.")
@@ -83,7 +81,7 @@ def _record(lesson: NewAttack | DataSet, fleet: DemoFleet, trained: live.Trained
             "compression": roster.training.compression,
             "encryption": f"threshold Paillier, {fleet.keys.book.key_bits} bits",
             "parameters": trained.model.parameters,
-            "computer": f"{platform.machine()}, {os.cpu_count()} cores",
+            "computer": this_computer(),
         },
         evaluation=trained.curve.evaluate(lesson.test, lesson.scored_on, others),
         shards=lesson.shards,

@@ -1,1 +1,1 @@
-"""A data set dealt over real devices, and trained through their daemons."""
+"""A data set dealt over daemons, on this computer or on real devices, and trained through them."""

@@ -1,1 +1,1 @@
-"""One run as a self-contained page, with its tables as CSV."""
+"""One run, or a comparison of several, as a self-contained page with its tables as CSV."""

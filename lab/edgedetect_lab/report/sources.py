@@ -50,6 +50,8 @@ def read_run(source: Path, test: Path | None, broker: str | None) -> Run:
     if source.is_dir():
         found = [source / name for name in (RUN_FILE, DATABASE_FILE, f"aggregator/{DATABASE_FILE}")]
         source = next((path for path in found if path.exists()), source)
+        if any(source.glob(f"*/*/{RUN_FILE}")):
+            raise UserError(f"{source} holds several runs. Use `edgedetect compare`, or name one.")
         if source.is_dir():
             raise UserError(f"{source} holds no finished run. Name {_KINDS}.")
     with source.open("rb") as file:

@@ -52,7 +52,7 @@ class ReportTable:
 def for_people(name: str, value: object) -> str:
     if value is None or isinstance(value, str):
         return value or "\N{EN DASH}"
-    if name.endswith(("accuracy", "macro_f1", "false_positive_rate")):
+    if name.endswith(("accuracy", "macro_f1", "auc", "false_positive_rate")):
         return f"{value:.2%}"
     if "bytes" in name:
         return formats.size(value)
@@ -153,7 +153,8 @@ def _by_class(name: str, first: str, run: Run, counts: dict[str, list[int]]) -> 
 def _client_scores(run: Run) -> ReportTable:
     names = dict.fromkeys(name for client in run.clients for name in client)
     headings = {name: name.replace("_", " ").replace("f1", "F1") for name in names}
-    return ReportTable("client-scores", headings, list(run.clients))
+    rows = [dict.fromkeys(names) | client for client in run.clients]
+    return ReportTable("client-scores", headings, rows)
 
 
 def _curve(evaluation: Evaluation) -> ReportTable:

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from edgedetect_lab.runs.record import Figures
+from edgedetect_lab.runs.record import Figures, Run
 
 
 def by_client(costs: Iterable[Figures]) -> dict[str, list[Figures]]:
@@ -34,3 +34,20 @@ def mean_of_all(rows: Sequence[Figures], name: str) -> float | None:
     """For a figure whose absence from a round means none of it, as with a holder's work."""
     values = known(rows, name)
     return sum(values) / len(rows) if values else None
+
+
+def client_summaries(run: Run) -> list[Figures]:
+    """Each client's scores and, where they were measured, its peak memory and a round's costs."""
+    summaries = {str(client.get("client")): dict(client) for client in run.clients}
+    for name, rows in by_client(run.costs).items():
+        figures = {
+            "daemon_peak_bytes": most(rows, "daemon_peak_bytes"),
+            "worker_peak_bytes": most(rows, "worker_peak_bytes"),
+            "submission_bytes": mean(rows, "submission_bytes"),
+            "wire_bytes_sent": mean_of_all(rows, "wire_bytes_sent"),
+            "wire_bytes_received": mean_of_all(rows, "wire_bytes_received"),
+            "cpu_seconds": mean(rows, "cpu_seconds"),
+        }
+        measured = {key: value for key, value in figures.items() if value is not None}
+        summaries.setdefault(name, {"client": name}).update(measured)
+    return list(summaries.values())

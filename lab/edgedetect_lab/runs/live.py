@@ -23,7 +23,9 @@ from edgedetect_shared.protocol.fleet_state import FleetState
 from edgedetect_shared.protocol.messages import CheckpointMessage, Result
 
 MODEL_FILE = "trained.model"
-STATUS_SECONDS = 0.5
+# The status is asked for after this share of the time waited so far, within these bounds. A short
+# run then ends promptly, and a long one costs the aggregator little.
+POLL_SHARE, POLL_SECONDS = 0.05, (0.05, 0.5)
 
 # (name, total) -> a context that gives the function which advances the bar by one
 Progress = Callable[[str, int], AbstractContextManager[Callable[[], object]]]
@@ -56,7 +58,7 @@ def watch(
     on_status: Callable[[FleetStatus], object] = lambda _: None,
 ) -> FleetStatus:
     """Each new step renews the patience."""
-    step, since = -1, 0.0
+    step, since, began = -1, 0.0, time.monotonic()
     while True:
         on_status(status := remote.status())
         if done(status):
@@ -65,7 +67,8 @@ def watch(
             step, since = status.step, time.monotonic()
         if time.monotonic() - since > patience:
             raise UserError(f"The fleet made no progress in {patience:g} s. {troubles(status)}")
-        time.sleep(STATUS_SECONDS)
+        shortest, longest = POLL_SECONDS
+        time.sleep(min(max(POLL_SHARE * (time.monotonic() - began), shortest), longest))
 
 
 def troubles(status: FleetStatus) -> str:
@@ -83,6 +86,7 @@ def train(
     rounds: int,
     patience: float,
     advance: Callable[[], object],
+    check: Callable[[FleetStatus], object] = lambda _: None,
 ) -> Trained:
     """Up to step `rounds`. Like a node, it derives each model from the published counts."""
     bundle, curve, shown = folder.operator(), Curve(origin, rounds), 0
@@ -96,6 +100,7 @@ def train(
 
     def on_status(status: FleetStatus) -> None:
         nonlocal shown
+        check(status)
         for _ in range(shown, status.step):
             advance()
         shown = status.step

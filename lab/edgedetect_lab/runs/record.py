@@ -3,13 +3,16 @@
 import logging
 import os
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, TypeVar
 
 import msgspec
+import numpy as np
 from msgspec import Meta
 
 from edgedetect_lab.data.labels import MAX_CLASSES, UNKNOWN_ATTACK
+from edgedetect_lab.data.scores import Scores
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.model.classes import CLASSES
 from edgedetect_shared.system.durable import write_durably
@@ -21,6 +24,8 @@ FORMAT_VERSION = 1
 # The newest so many rows of costs: 500 nodes for 200 rounds, in about 300 MB of memory.
 MAX_COST_ROWS = 100_000
 MAX_FILE_BYTES = 300 << 20
+# In one series or comparison: twenty methods with fifty seeds each.
+MAX_RUNS = 1_000
 
 Figures = dict[str, str | Annotated[float, Meta(ge=0, le=1e18)] | Annotated[int, Meta(ge=0)]]
 Stored = TypeVar("Stored")
@@ -45,6 +50,7 @@ class Evaluation(msgspec.Struct):
     confusion: list[list[_Count]]
     curve: Annotated[list[Point], Meta(min_length=1)]
     curve_rows: _Count
+    auc: Annotated[float, Meta(ge=0, le=1)] | None = None
 
 
 class Run(msgspec.Struct, kw_only=True):
@@ -73,6 +79,13 @@ class Run(msgspec.Struct, kw_only=True):
     def true_classes(self) -> tuple[str, ...]:
         """What the rows of the confusion matrix stand for."""
         return (*self.classes, UNKNOWN_ATTACK)
+
+    @property
+    def scores(self) -> Scores | None:
+        """The final model's, on all the test rows."""
+        if not self.evaluation or not (confusion := np.array(self.evaluation.confusion)).any():
+            return None
+        return replace(Scores.of_confusion(confusion, self.classes), auc=self.evaluation.auc)
 
     @property
     def when(self) -> str:

@@ -16,9 +16,11 @@ def settings_of(scenario: Scenario) -> dict[str, str | int | float]:
     """The main choices, and the others where they are not the default."""
     usual, main = asdict(Scenario()), ("clients", "split", "rounds", "seed", "recipe", "encryption")
     chosen = asdict(scenario)
-    chosen["compression"] = scenario.compression or scenario.settings().compression
+    chosen |= scenario.names()
     return {
-        name.replace("_", " "): ", ".join(value) if isinstance(value, tuple) else str(value)
+        name.replace("_", " "): ", ".join(map(str, value))
+        if isinstance(value, tuple)
+        else str(value)
         for name, value in chosen.items()
         if name in main or value != usual[name]
     }
@@ -49,5 +51,6 @@ def simulate_and_record(
     outcome = simulate(train, test, scenario, on_round)
     run.evaluation, run.finished = curves[0].evaluate(test, scored_on), time.time()
     run.settings |= {name.replace("_", " "): value for name, value in outcome.extras.items()}
+    run.evaluation.auc = outcome.scores.auc
     run.clients = list(outcome.clients)
     return outcome, run

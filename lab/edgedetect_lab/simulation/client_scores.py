@@ -1,5 +1,7 @@
 """How well the federation's model serves each of its clients."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from edgedetect_lab.data.dataset import Dataset
@@ -13,18 +15,28 @@ ClientScores = dict[str, str | int | float]
 
 
 def score_clients(model: Model, start: Start, test: Dataset, split: str) -> list[ClientScores]:
+    shards = zip(start.names, map(start.data.class_counts, start.shards), strict=False)
+    return score_shards(model, dict(shards), test, rows_by_group(test, split))
+
+
+def score_shards(
+    model: Model,
+    class_counts: Mapping[str, list[int]],
+    test: Dataset,
+    own_rows: Mapping[str, Integers],
+) -> list[ClientScores]:
     """On a client's own test rows, or else on all of them, weighted to its mix of classes."""
     predicted, classes = model.predict(test.rows), test.classes
     whole = confusion_matrix(test.labels, predicted, len(classes))[:-1]
     shares = whole / np.maximum(whole.sum(axis=1, keepdims=True), 1)
-    own_rows, results = _rows_by_group(test, grouping_of(split)), []
-    for name, shard in zip(start.names, start.shards, strict=False):
+    results = []
+    for name, counts in class_counts.items():
         own = own_rows.get(name, np.empty(0, np.intp))
-        result: ClientScores = {"client": name, "training_rows": len(shard), "test_rows": len(own)}
+        result: ClientScores = {"client": name, "training_rows": sum(counts), "test_rows": len(own)}
         confusion = (
             confusion_matrix(test.labels[own], predicted[own], len(classes))
             if len(own)
-            else shares * np.array(start.data.class_counts(shard))[:, None]
+            else shares * np.array(counts)[:, None]
         )
         if confusion.any():
             figures = Scores.of_confusion(confusion, classes).overall()
@@ -33,5 +45,6 @@ def score_clients(model: Model, start: Start, test: Dataset, split: str) -> list
     return results
 
 
-def _rows_by_group(test: Dataset, grouping: str | None) -> dict[str, Integers]:
+def rows_by_group(test: Dataset, split: str) -> dict[str, Integers]:
+    grouping = grouping_of(split)
     return test.groups[grouping].members() if grouping and grouping in test.groups else {}
