@@ -19,6 +19,7 @@ from edgedetect_aggregator.standing_orders import StandingOrder
 from edgedetect_aggregator.status import FleetStatus
 from edgedetect_aggregator.summaries import Summaries
 from edgedetect_aggregator.survey import explain, fleet_status, is_stalled
+from edgedetect_aggregator.trusted_client import TrustedClient
 from edgedetect_aggregator.view import Moment, View
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.protocol import messages
@@ -29,7 +30,7 @@ from edgedetect_shared.protocol.envelope import RejectedError, Signed
 from edgedetect_shared.protocol.roster import AGGREGATOR, OPERATOR
 from edgedetect_shared.protocol.store import Store
 from edgedetect_shared.protocol.transport import Transport, tls_context
-from edgedetect_shared.system import damage
+from edgedetect_shared.system import damage, own_code
 from edgedetect_shared.system.service import Service
 
 log = logging.getLogger(__name__)
@@ -54,6 +55,8 @@ def check(config: AggregatorConfig) -> Bundle:
     bundle.origin()
     if bundle.broker.tls:
         tls_context(bundle)
+    for reference in config.methods:
+        own_code.load(reference)
     return bundle
 
 
@@ -75,6 +78,7 @@ class Aggregator:
         self.coordinator = Coordinator(
             bundle.identity, roster, saved, config.training, time.monotonic
         )
+        self.coordinator.trusted_client = TrustedClient(config.public_shard)
         self.transport = Transport(bundle, [topics.order("+"), topics.sent_by("+")], INBOX_BYTES)
         self._woke = float(saved.get("woke", 0))
         self._ticked = time.monotonic()

@@ -71,9 +71,8 @@ class NodeProtocol:
             self._handle(self.outlet.identity.open(payload, self.fleet_state.roster))
         except (RejectedError, CryptoError) as error:
             self.dropped[str(error)] += 1
-        except MethodError as error:
+        except MethodError as error:  # A user's rule failed while this node held a key share.
             self.sender.problem = str(error)[: messages.MAX_TEXT]
-            self.heartbeat()
 
     def heartbeat(
         self, status: messages.Facts | None = None, costs: messages.Numbers | None = None

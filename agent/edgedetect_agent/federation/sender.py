@@ -15,6 +15,7 @@ from edgedetect_shared.protocol.effects import Outlet
 from edgedetect_shared.protocol.fleet_state import FleetState
 from edgedetect_shared.protocol.messages import VoteProof
 from edgedetect_shared.protocol.roster import AGGREGATOR
+from edgedetect_shared.system.method import MethodError
 
 # Calls to submit that queued up during training are not reasons to upload again.
 RESEND_SECONDS = 1.0
@@ -84,7 +85,7 @@ class Sender:
         if not (self._pending and self._pending.context == self._fleet.context):
             try:
                 self._pending = self._train()
-            except CannotSendError as error:
+            except (CannotSendError, MethodError) as error:
                 self.problem = str(error)[:MAX_TEXT]
                 return
             self.problem = ""
