@@ -23,6 +23,9 @@ MACHINES = {"arm64": "aarch64", "amd64": "x86_64"}
 # Debian 12, the oldest system supported, has glibc 2.36.
 GLIBC_MINORS = range(17, 37)
 PACKAGES = "device-tree-compiler", "ethtool", "iproute2", "libpcap0.8", "mosquitto", "procps"
+# Dependencies name these for parts that EdgeDetect never loads: the command line of amqtt, and the
+# syntax colouring and Markdown of rich. Whatever only they need is left out with them.
+UNUSED = "typer", "pygments", "markdown-it-py"
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
@@ -86,6 +89,7 @@ def stage_wheels(into: Path, platform: str, extras: list[str]) -> Path:
         *(Path(sys.executable).with_name("uv"), "export", "--frozen", "--offline"),
         *("--python", sys.executable, "--no-default-groups", "--group", "installer"),
         *("--no-emit-project", "--no-header", "--no-annotate"),
+        *(f"--prune={package}" for package in UNUSED),
         *(f"--extra={extra}" for extra in extras),
     )
     requirements = requirements_for(locked, python, machine)
