@@ -106,6 +106,16 @@ def page(nodes: int, incidents: int) -> None:
     _show(bench_page(nodes, incidents))
 
 
+@command.command("node-page")
+@click.option("--devices", default=4000, show_default=True, type=click.IntRange(2, 4000))
+@click.option("--incidents", default=10**5, show_default=True, type=click.IntRange(100, 10**5))
+def node_page(devices: int, incidents: int) -> None:
+    """Time every screen of a node's own page."""
+    from edgedetect_lab.bench.node_page import bench_node_page
+
+    _show(bench_node_page(devices, incidents))
+
+
 @command.command("bytes")
 @PEER_PYTHON
 def bytes_(peer_python: Path | None) -> None:

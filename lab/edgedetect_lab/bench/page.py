@@ -7,11 +7,9 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from http.client import HTTPConnection
+from ipaddress import ip_network
 from pathlib import Path
-from statistics import median
 from typing import Any
-from urllib.parse import urlencode
 
 import msgspec
 import psutil
@@ -30,11 +28,10 @@ from edgedetect_aggregator.incidents import CATEGORIES
 from edgedetect_aggregator.records import Records
 from edgedetect_aggregator.schema import DATABASE_FILE, MIGRATIONS
 from edgedetect_aggregator.summaries import DAY
-from edgedetect_console.page.login_links import LoginLinks
+from edgedetect_lab.bench.page_visitor import Visitor, searches
 from edgedetect_lab.bench.processes import BenchmarkFigure
 from edgedetect_lab.bench.rounds import SERVERS
 from edgedetect_lab.demo.processes import Processes, free_port, python
-from edgedetect_shared.errors import UserError
 from edgedetect_shared.protocol.bundle import Bundle
 from edgedetect_shared.protocol.messages import MAX_INCIDENTS, Facts, Heartbeat, Incidents
 from edgedetect_shared.protocol.roster import AGGREGATOR, BROKER
@@ -44,7 +41,9 @@ from edgedetect_shared.system.facts import FACTS
 
 PATIENCE_SECONDS, HEARTBEAT_SECONDS = 600, 30
 HISTORY_DAYS, ROUNDS = 365, 100
-INSTANCE, LOUD_HOST, QUIET_HOST = "0" * 16, "host-0000000000", "host-0000000001"
+INSTANCE, LOUD_HOST, QUIET_HOST = "0" * 16, "10.0.0.1", "host-0000000001"
+# One holds the loud host and few others, and the other the most addresses that a search takes.
+NETWORKS = "10.0.0.0/24", "10.1.0.0/22"
 
 
 def bench_page(nodes: int, incidents: int) -> Iterator[BenchmarkFigure]:
@@ -62,58 +61,23 @@ def bench_page(nodes: int, incidents: int) -> Iterator[BenchmarkFigure]:
                 "the nodes",
                 PATIENCE_SECONDS,
             )
-            cookie = _log_in(page, path)
-            searches = list(_searches(names, incidents))
-            others = ["/nodes", "/nodes?show=attention", "/nodes?name=9", f"/nodes/{names[0]}"]
-            for what, port, paths in (
-                (f"{len(searches)} searches of incidents", page, searches),
-                ("overview", page, ["/"] * 5),
-                ("other screens", page, [*others, "/incidents/1", "/rounds"]),
-                ("a scrape of the metrics", metrics, ["/metrics"] * 5),
-            ):
-                wall, cpu = zip(
-                    *(_fetch(aggregator, port, each, cookie) for each in paths), strict=True
-                )
-                yield BenchmarkFigure(work, f"{what}, median", median(wall), "ms")
-                yield BenchmarkFigure(work, f"{what}, slowest", max(wall), "ms")
-                yield BenchmarkFigure(work, f"{what}, most CPU", max(cpu), "ms")
+            visitor = Visitor(work, aggregator, page, path)
+            hosts = LOUD_HOST, QUIET_HOST
+            filters = "show=attention", "name=9", "page=2"
+            yield from visitor.time_screens(
+                {
+                    "overview": ["/"] * 5,
+                    "searches of incidents": searches(names[:2], hosts, incidents),
+                    "searches by network": [f"/incidents?address={each}" for each in NETWORKS],
+                    "nodes": ["/nodes", *(f"/nodes?{each}" for each in filters)],
+                    "rounds": ["/rounds", "/rounds?before=50", f"/rounds/{ROUNDS}"],
+                    "other screens": [f"/nodes/{names[0]}", "/incidents/1", "/login"],
+                }
+            )
+            yield from visitor.time_screens({"a scrape of the metrics": ["/metrics"] * 5}, metrics)
         yield BenchmarkFigure(
             work, "aggregator, resident memory", aggregator.memory_info().rss / 1e6, "MB"
         )
-
-
-def _searches(names: Sequence[str], incidents: int) -> Iterator[str]:
-    """Each filter absent, matching most and matching few; from the newest and from far down."""
-    now = int(time.time())
-    options: list[list[dict[str, object]]] = [
-        [{}, {"node": names[0]}, {"node": names[1]}],
-        [{}, {"address": LOUD_HOST}, {"address": QUIET_HOST}],
-        [{}, {"class": "PortScan"}, {"class": "Bot"}],
-        [{}, {"verdict": "unlabelled"}, {"verdict": "dismissed"}],
-        [{}, {"period": "24h"}, {"start": now - 40 * DAY, "end": now - 30 * DAY}],
-        [{}, {"before": incidents // 2}],
-    ]
-    for choice in itertools.product(*options):
-        yield f"/incidents?{urlencode([pair for each in choice for pair in each.items()])}"
-
-
-def _log_in(port: int, state_dir: Path) -> str:
-    """Returns the cookie."""
-    with closing(HTTPConnection("127.0.0.1", port)) as connection:
-        connection.request("GET", LoginLinks(state_dir).make(""))
-        return connection.getresponse().headers["Set-Cookie"].partition(";")[0]
-
-
-def _fetch(server: psutil.Process, port: int, path: str, cookie: str) -> tuple[float, float]:
-    """Milliseconds until the last byte, and those of the server's CPU meanwhile."""
-    used, start = sum(server.cpu_times()[:2]), time.perf_counter()
-    with closing(HTTPConnection("127.0.0.1", port)) as connection:
-        connection.request("GET", path, headers={"Cookie": cookie})
-        response = connection.getresponse()
-        response.read()
-    if response.status != 200:
-        raise UserError(f"The page answered {path} with status {response.status}.")
-    return (time.perf_counter() - start) * 1000, (sum(server.cpu_times()[:2]) - used) * 1000
 
 
 def _fill(path: Path, names: Sequence[str], incidents: int) -> None:
@@ -124,6 +88,8 @@ def _fill(path: Path, names: Sequence[str], incidents: int) -> None:
     with closing(open_database(path, MIGRATIONS)) as database, database:
         database.execute("PRAGMA cache_size = -400000")
         records = Records(database, Retention(incidents=incidents))
+        hosts = [f"host-{number:010}" for number in range(4000)]
+        hosts += map(str, ip_network(NETWORKS[1]).hosts())
         chance, eve, now = random.Random(0), _typical_event(), time.time()
         for batch, first in enumerate(range(0, incidents, MAX_INCIDENTS)):
             loud, events = batch % 2, []
@@ -131,7 +97,7 @@ def _fill(path: Path, names: Sequence[str], incidents: int) -> None:
             for number in range(first, min(first + MAX_INCIDENTS, incidents)):
                 age = chance.uniform(0, DAY if loud else HISTORY_DAYS * DAY)
                 eve["timestamp"] = timestamp(int((now - age) * 1e6))
-                eve["src_ip"] = LOUD_HOST if loud else f"host-{chance.randrange(5000):010}"
+                eve["src_ip"] = LOUD_HOST if loud else chance.choice(hosts)
                 eve["alert"]["category"] = "PortScan" if loud else chance.choice(CATEGORIES[:-1])
                 verdicts = [None] if loud else [None, "dismissed", "Bot"]
                 eve["incident"] |= {"id": number, "verdict": chance.choice(verdicts)}
