@@ -39,11 +39,13 @@ from edgedetect_agent.threat_lists.keeper import ThreatListKeeper
 from edgedetect_shared.protocol.constants import MAX_TEXT
 from edgedetect_shared.system.child import Child
 from edgedetect_shared.system.locking import lock
+from edgedetect_shared.system.memory import release_freed_memory
 from edgedetect_shared.system.service import Service
 
 # Batches this long keep light traffic cheap, and still let an alert out within two seconds.
 BATCH_SECONDS = 0.25
 STATUS_SECONDS, UPDATE_SECONDS, MEMORY_SECONDS = 5, 30, 3600
+RELEASE_SECONDS = 60
 # An alert holds only the start of a quick attack, and people look at it at once.
 FIRST_UPDATE_SECONDS = 3
 # A recorder that is this far behind is stuck, and the watchdog should end the daemon.
@@ -248,6 +250,7 @@ class Agent:
             (self._publish_status, STATUS_SECONDS),
             (self._update_ongoing, UPDATE_SECONDS),
             (self._save_memories, MEMORY_SECONDS),
+            (release_freed_memory, RELEASE_SECONDS),
         ):
             if now >= self._due.setdefault(task, now + seconds / 5):
                 self._due[task] = now + seconds

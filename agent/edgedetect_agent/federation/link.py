@@ -4,12 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from edgedetect_agent.federation.config import FleetConfig, WorkerOrders
+from edgedetect_agent.federation.handover import WORKER_MODULE
 from edgedetect_agent.power.config import PowerConfig
 from edgedetect_shared.protocol.address import Broker
 from edgedetect_shared.protocol.membership import read_membership
 from edgedetect_shared.system.child import Child
-
-WORKER_MODULE = "edgedetect_agent.federation.worker"
 
 
 class FleetLink(Child):

@@ -30,6 +30,8 @@ class Meter:
         self._totals, self._levels = totals, levels
         self._sampler, self._stamp_phases = sampler, stamp_phases
         self._phase = WAIT
+        # What it cost to leave standby. It is reported beside the next round, not as part of it.
+        self.waking: dict[str, float] = {}
         # When the message being handled came in, which may be well before it is handled.
         self.arrived = 0.0
         self._begin(dict(totals()), time.monotonic())
@@ -93,10 +95,12 @@ class Meter:
         costs = {
             **self._costs,
             **{name: rise for name, rise in rises.items() if rise},
+            **self.waking,
             **self._levels(),
             **self._starts(),
             **self._joules(now),
         }
+        self.waking = {}
         self._begin(totals, now)
         # A message holds no negative number, and a frosty board's temperature would void them all.
         return {name: round(value, 6) for name, value in costs.items() if value >= 0}

@@ -1,42 +1,54 @@
 """Runs a node's state machine against the broker, the disk and the site."""
 
 import contextlib
+import hashlib
 import logging
-import os
 import time
+from collections import deque
 from importlib.metadata import version
 
 import msgspec
 
 from edgedetect_agent.federation.allowance import Allowance
 from edgedetect_agent.federation.config import HolderConfig
+from edgedetect_agent.federation.handover import (
+    CHORE_SECONDS,
+    INBOX_BYTES,
+    DiskWatch,
+    StandbyOrders,
+    WakeOrders,
+    subscriptions,
+)
 from edgedetect_agent.federation.hosts import Host
 from edgedetect_agent.federation.meter import Meter
 from edgedetect_agent.federation.node_protocol import NodeProtocol
-from edgedetect_agent.federation.share_store import NodeSaves
-from edgedetect_agent.power.board import Board, resident
+from edgedetect_agent.federation.node_status import NodeStatus
+from edgedetect_agent.federation.share_store import FLEET_FILE, NodeSaves
+from edgedetect_agent.power.board import Board
 from edgedetect_agent.power.sampler import PowerSampler
 from edgedetect_agent.power.sensors import sensor_if_any
+from edgedetect_agent.storage.node_store import FILE_NAME as SITE_FILE
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.protocol.bundle import SHARE_FILE, SHARE_FORMAT, Bundle
-from edgedetect_shared.protocol.constants import MAX_FACTS, MAX_MESSAGE_BYTES, MAX_TEXT
+from edgedetect_shared.protocol.constants import MAX_TEXT
 from edgedetect_shared.protocol.envelope import RejectedError
 from edgedetect_shared.protocol.messages import Facts
 from edgedetect_shared.protocol.roster import AGGREGATOR
 from edgedetect_shared.protocol.transport import Transport
-from edgedetect_shared.system.damage import notices
+from edgedetect_shared.system.damage import notices, suspect_mark
 from edgedetect_shared.system.durable import erase
-from edgedetect_shared.system.facts import FROZEN_SECONDS, number
+from edgedetect_shared.system.facts import number
 from edgedetect_shared.system.service import Service
 from edgedetect_shared.system.versioned import FormatError
 
 log = logging.getLogger(__name__)
 
-INBOX_BYTES = 4 * MAX_MESSAGE_BYTES
 # Checking a model scores all the stored traffic, so while training runs it is done only this often.
 OFFER_SECONDS = 300
-# Unless the daemon says that there are new incidents, the site's store is looked at this often.
-CHORE_SECONDS = 2.0
+# A round of which nothing was heard for this long was given up, so it does not keep a node awake.
+ABANDONED_SECONDS = 3600
+# The broker holds five orders for a node. One that is forgotten here costs only a needless waking.
+KNOWN_ORDERS = 32
 # Of the daemon's status, what is kept with each round: detection goes on during training.
 LIVE_FIGURES = "inference_median_seconds", "inference_p99_seconds"
 
@@ -50,16 +62,15 @@ class _Adoption(msgspec.Struct):
 
 
 class NodeRunner:
-    """`daemon_pid` is the process whose memory is reported beside this one's."""
+    """Without a `status`, the node is a key holder that has no capture daemon."""
 
     def __init__(
-        self, config: HolderConfig, bundle: Bundle, host: Host, daemon_pid: int | None = None
+        self, config: HolderConfig, bundle: Bundle, host: Host, status: NodeStatus | None = None
     ) -> None:
         self._config, self._bundle, self._host = config.fleet, bundle, host
-        self._pids = {"worker": os.getpid()} | ({"daemon": daemon_pid} if daemon_pid else {})
+        self._status = status or NodeStatus()
         self._store = NodeSaves(config.state_dir, bundle)
-        topics, name = bundle.topics, bundle.identity.name
-        wanted = [topics.order("+"), topics.labels(name), topics.everyone, topics.sent_to(name)]
+        wanted = subscriptions(bundle.topics, bundle.identity.name)
         self.transport = Transport(bundle, wanted, INBOX_BYTES)
         saved, sensor, self._board = self._store.load(), sensor_if_any(config.power), Board()
         sampler, logged = PowerSampler(sensor) if sensor else None, config.power.sensor == "log"
@@ -78,17 +89,14 @@ class NodeRunner:
         self._offer_due = time.monotonic() + OFFER_SECONDS
         self._beat_due = self._chores_due = 0.0
         self._reported: object = None
-        self.status: Facts = {}
-        self._status_came, self._version = time.monotonic(), version("edgedetect")
+        self._version, self._last_news = version("edgedetect"), time.monotonic()
+        self._known_orders: deque[bytes] = deque(maxlen=KNOWN_ORDERS)
+        self._share_path = config.fleet.share or bundle.folder / SHARE_FILE
         # A bundle from before a rollback holds a model that the roster no longer names.
         with contextlib.suppress(RejectedError):
             self._protocol.fleet_state.take_checkpoint(bundle.origin())
         self._take_share()
         self._flush()
-
-    def take_status(self, status: Facts) -> None:
-        """From any thread: what the capture daemon says of itself."""
-        self.status, self._status_came = status, time.monotonic()
 
     def nudge(self) -> None:
         """From any thread: look for new incidents now."""
@@ -119,6 +127,55 @@ class NodeRunner:
             self._meter.arrived = transport.arrived
             protocol.receive(payload)
             self._flush()
+            self._note_news(payload)
+
+    def count_waking(self, waking: WakeOrders) -> None:
+        self._meter.waking = {
+            "wake_seconds": time.monotonic() - waking.monotonic,
+            "wake_cpu_seconds": time.process_time() - waking.process_time,
+        }
+
+    def standby_orders(self) -> StandbyOrders | None:
+        """None until nothing has happened for a while, and the aggregator lacks nothing."""
+        protocol, transport = self._protocol, self.transport
+        if not (self._is_quiet() and transport.connected and transport.idle):
+            return None
+        fleet_file = self._state_dir / FLEET_FILE
+        files = fleet_file, suspect_mark(fleet_file), self._share_path
+        disk = DiskWatch(str(self._state_dir / SITE_FILE), [str(path) for path in files])
+        # What reaches the disk after this look wakes the node. What came before is handled now.
+        disk.has_changed()
+        self._chores_due = self._beat_due = 0.0
+        self._do_what_is_due()
+        self._flush()
+        if not (
+            transport.connected and protocol.outbox.all_delivered and protocol.costs.all_delivered
+        ):
+            self._last_news = time.monotonic()
+            return None
+        self._status.earlier_dropped_messages += self._dropped_messages()
+        return StandbyOrders(
+            status=self._status,
+            heartbeat=msgspec.msgpack.decode(msgspec.msgpack.encode(protocol.last_heartbeat)),
+            facts=self._steady_facts(),
+            signed_roster=protocol.fleet_state.signed_roster,
+            known_orders=set(self._known_orders),
+            disk=disk,
+        )
+
+    def _is_quiet(self) -> bool:
+        config, quiet_seconds = self._config, time.monotonic() - self._last_news
+        # Waking would disturb an experiment's figures, and its new connection costs metered bytes.
+        if config.standby_after_seconds is None or config.shard or config.daily_bytes:
+            return False
+        is_between_rounds = self._protocol.resting or quiet_seconds >= ABANDONED_SECONDS
+        return is_between_rounds and quiet_seconds >= config.standby_after_seconds
+
+    def _note_news(self, payload: bytes) -> None:
+        self._last_news, topics = time.monotonic(), self._bundle.topics
+        from_aggregator = topics.everyone, topics.sent_to(self._bundle.identity.name)
+        if self.transport.topic not in from_aggregator:
+            self._known_orders.append(hashlib.sha256(payload).digest())
 
     def close(self) -> None:
         self.transport.stop()
@@ -141,7 +198,7 @@ class NodeRunner:
                 self._reported, self._beat_due = news, now
         if now >= self._beat_due:
             self._beat_due = now + self._config.heartbeat_seconds
-            protocol.heartbeat(self._facts())
+            protocol.heartbeat(self._status.facts(self._steady_facts(), self._dropped_messages()))
 
     def _flush(self) -> None:
         effects = self._protocol.outlet.take()
@@ -156,7 +213,7 @@ class NodeRunner:
 
         A holder that could start again from the file would have forgotten what it answered.
         """
-        path = self._config.share or self._bundle.folder / SHARE_FILE
+        path = self._share_path
         try:
             content = path.read_bytes()
             if content != self._store.get("arriving share") and SHARE_FORMAT.decode(content):
@@ -198,27 +255,23 @@ class NodeRunner:
         self._protocol.outlet.save("adoption", msgspec.msgpack.encode(self._adoption))
         self._offer_due, self._beat_due = now + OFFER_SECONDS, now
 
-    def _facts(self) -> Facts:
-        head, dropped = self._protocol.fleet_state.head, self.transport.counters["dropped_messages"]
+    def _steady_facts(self) -> Facts:
+        head = self._protocol.fleet_state.head
         checked = head and head.digest == self._adoption.checkpoint
         ours: Facts = {
             **self._host.facts(self._protocol.fleet_state.roster.training),
-            **self._memory(),
             "version": self._version,
             "model_checked": head.model.digest.hex()[:12] if head and checked else "",
             "model_refused": self._adoption.refusal,
             "certificate_expires": self._bundle.certificate_expires,
-            "dropped_messages": self._protocol.dropped.total()
-            + self._protocol.costs.dropped
-            + dropped,
         }
-        if "daemon" not in self._pids:
+        if not self._status.daemon_pid:
             ours["damage"] = "; ".join(notices(self._state_dir))[:MAX_TEXT] or None
-        elif time.monotonic() - self._status_came > FROZEN_SECONDS:
-            ours |= {"frozen": True, "capturing": False}
-        # The daemon's status fills the room that is left, and replaces none of the worker's facts.
-        daemons = [(name, fact) for name, fact in self.status.items() if name not in ours]
-        return ours | dict(daemons[: MAX_FACTS - len(ours)])
+        return ours
+
+    def _dropped_messages(self) -> int:
+        protocol, unread = self._protocol, self.transport.counters["dropped_messages"]
+        return protocol.dropped.total() + protocol.costs.dropped + unread
 
     def _totals(self) -> dict[str, float]:
         transport = self.transport
@@ -226,16 +279,9 @@ class NodeRunner:
         return {**transport.counters, **transport.wire.totals(), **downloading}
 
     def _levels(self) -> dict[str, float]:
-        live = {name: number(self.status.get(name)) for name in LIVE_FIGURES}
+        live = {name: number(self._status.from_daemon.get(name)) for name in LIVE_FIGURES}
         known = {name: value for name, value in live.items() if value is not None}
-        return self._memory() | self._board.condition() | known
-
-    def _memory(self) -> dict[str, float]:
-        return {
-            f"{name}_{kind}_bytes": size
-            for name, pid in self._pids.items()
-            for kind, size in resident(pid).items()
-        }
+        return self._status.memory() | self._board.condition() | known
 
 
 def run_holder(config: HolderConfig) -> None:

@@ -22,6 +22,8 @@ class Outbox:
     ) -> None:
         self._outlet, self._local, self._clock = outlet, local, clock
         self._cursor: int | None = None
+        # Whether the last flush found nothing that the aggregator lacks.
+        self.all_delivered = False
         self.instance = saved["instance"].decode() if "instance" in saved else self._new_instance()
         self.hurry()
 
@@ -34,6 +36,7 @@ class Outbox:
         self._due, self._backoff = self._clock(), Backoff(*RESEND_SECONDS)
 
     def flush(self) -> None:
+        self.all_delivered = False
         if self._clock() < self._due:
             return
         if self._cursor is None:
@@ -42,6 +45,7 @@ class Outbox:
             incidents = tuple((incident, eve) for _, incident, eve in found)
             message = Incidents(self.instance, self._cursor, found[-1][0], incidents)
         else:
+            self.all_delivered = True
             return
         self._outlet.send(AGGREGATOR, message)
         self._due = self._clock() + self._backoff.next_pause()

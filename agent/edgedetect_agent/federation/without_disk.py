@@ -12,14 +12,14 @@ from importlib.metadata import version
 from pathlib import Path
 
 from edgedetect_agent.federation.config import HolderConfig
+from edgedetect_agent.federation.handover import INBOX_BYTES
 from edgedetect_agent.federation.hosts import Examples, Host
 from edgedetect_agent.federation.local import CannotSendError
 from edgedetect_agent.federation.node_protocol import NodeProtocol
-from edgedetect_agent.federation.node_runner import INBOX_BYTES
+from edgedetect_agent.federation.node_status import NodeStatus
 from edgedetect_agent.federation.share_store import FLEET_FILE
 from edgedetect_shared.model.classifier import Model
 from edgedetect_shared.protocol.bundle import Bundle
-from edgedetect_shared.protocol.constants import MAX_FACTS
 from edgedetect_shared.protocol.messages import Facts, FleetAllowEntry
 from edgedetect_shared.protocol.roster import AGGREGATOR
 from edgedetect_shared.protocol.transport import Transport
@@ -57,7 +57,7 @@ def _readable_saves(path: Path) -> dict[str, bytes]:
 class StorelessRunner:
     """It is driven like a NodeRunner, and forgets all that it hears."""
 
-    def __init__(self, config: HolderConfig, bundle: Bundle) -> None:
+    def __init__(self, config: HolderConfig, bundle: Bundle, status: NodeStatus) -> None:
         topics, name = bundle.topics, bundle.identity.name
         wanted = [topics.order("+"), topics.everyone, topics.sent_to(name)]
         self.transport, self._topic = Transport(bundle, wanted, INBOX_BYTES), topics.sent_by(name)
@@ -66,9 +66,6 @@ class StorelessRunner:
         self._protocol = NodeProtocol(bundle.identity, roster, saved, host, time.monotonic)
         self._heartbeat_seconds, self._beat_due = config.fleet.heartbeat_seconds, 0.0
         self._ours: Facts = {"storing": False, "version": version("edgedetect")}
-        self._status: Facts = {}
-
-    def take_status(self, status: Facts) -> None:
         self._status = status
 
     def nudge(self) -> None:
@@ -81,7 +78,7 @@ class StorelessRunner:
             self._beat_due = now
         if now >= self._beat_due:
             self._beat_due = now + self._heartbeat_seconds
-            protocol.heartbeat(dict([*self._status.items()][: MAX_FACTS - 2]) | self._ours)
+            protocol.heartbeat(self._status.facts(self._ours))
         for _, payload in protocol.outlet.take().sends:
             self.transport.publish(self._topic, payload)
         if (received := self.transport.receive(1)) is not None:

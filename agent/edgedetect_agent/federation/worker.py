@@ -1,7 +1,7 @@
 """The low-priority process that trains, encrypts and talks to the broker.
 
 Each note from the daemon holds a status, or null for "there is a new incident". Each sign of life
-names the broker's addresses.
+names the broker's addresses. When nothing has happened for a while, the process goes on standby.
 """
 
 import logging
@@ -9,18 +9,16 @@ import os
 import sqlite3
 import sys
 import time
-from functools import partial
-
-import msgspec
 
 from edgedetect_agent.federation.config import WorkerOrders
+from edgedetect_agent.federation.handover import STANDBY_MODULE, WakeOrders
 from edgedetect_agent.federation.hosts import ExperimentHost, SiteHost
 from edgedetect_agent.federation.node_runner import NodeRunner
+from edgedetect_agent.federation.node_status import NodeStatus
 from edgedetect_agent.federation.without_disk import StorelessRunner
 from edgedetect_agent.storage.node_store import FILE_NAME as SITE_FILE
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.protocol.bundle import Bundle
-from edgedetect_shared.protocol.messages import Facts
 from edgedetect_shared.system import damage
 from edgedetect_shared.system.child import Parent
 
@@ -46,43 +44,50 @@ def main() -> None:
 
 def _serve(orders: WorkerOrders, daemon: Parent) -> None:
     bundle = Bundle.load(orders.fleet.bundle, orders.fleet.broker)
-    node, retry_at = _runner(orders, bundle), time.monotonic() + RETRY_SECONDS
-    daemon.listen(partial(_take_note, node))
+    waking = daemon.handed_over(WakeOrders)
+    status = waking.status if waking else NodeStatus(daemon_pid=os.getppid())
+    node, retry_at = _runner(orders, bundle, status), time.monotonic() + RETRY_SECONDS
+
+    def take_note(note: bytes) -> None:
+        if status.take_note(note):
+            node.nudge()
+
+    daemon.listen(take_note)
     node.transport.start()
-    while isinstance(node, NodeRunner) or not (time.monotonic() > retry_at and _has_room(orders)):
+    if isinstance(node, StorelessRunner):
+        while not (time.monotonic() > retry_at and _has_room(orders)):
+            node.step()
+            daemon.progressed(node.transport.peer)
+        return
+    if waking:
+        node.count_waking(waking)
+    while not (standby := node.standby_orders()):
         node.step()
         daemon.progressed(node.transport.peer)
+    log.info("The fleet worker goes on standby, which saves memory until there is news.")
+    node.close()
+    daemon.become(STANDBY_MODULE, standby)
 
 
 def _has_room(orders: WorkerOrders) -> bool:
     return damage.has_room(orders.state_dir, LEAST_FREE_BYTES)
 
 
-def _runner(orders: WorkerOrders, bundle: Bundle) -> NodeRunner | StorelessRunner:
+def _runner(
+    orders: WorkerOrders, bundle: Bundle, status: NodeStatus
+) -> NodeRunner | StorelessRunner:
     trouble = "the disk is full or read-only"
     try:
         if _has_room(orders):
             shard = orders.fleet.shard
             host = ExperimentHost(orders, bundle, shard) if shard else SiteHost(orders, bundle)
-            return NodeRunner(orders, bundle, host, daemon_pid=os.getppid())
+            return NodeRunner(orders, bundle, host, status)
     except (UserError, OSError, sqlite3.Error) as error:
         if isinstance(error, UserError) and not isinstance(error.__cause__, sqlite3.Error):
             raise
         trouble = str(error).rstrip(".")
     log.error("The node only reports to its fleet until it can store its state: %s.", trouble)
-    return StorelessRunner(orders, bundle)
-
-
-def _take_note(node: NodeRunner | StorelessRunner, note: bytes) -> None:
-    try:
-        status = msgspec.json.decode(note, type=Facts | None)
-    except msgspec.DecodeError as error:
-        log.warning("A status is not passed on: %s.", error)
-        return
-    if status is None:
-        node.nudge()
-    else:
-        node.take_status(status)
+    return StorelessRunner(orders, bundle, status)
 
 
 if __name__ == "__main__":

@@ -27,7 +27,8 @@ from edgedetect_shared.protocol.roster import AGGREGATOR, BROKER
 NODES = "a", "b", "c"
 HOST, PORT = "127.0.0.1", 8883
 ROUNDS, PATIENCE_SECONDS = 3, 300
-SETTLE_SECONDS = 10
+# Only the wait before standby is shorter than by default.
+STANDBY_SECONDS, SETTLE_SECONDS = 5, 25
 
 
 class QuietFleet:
@@ -45,7 +46,10 @@ class QuietFleet:
         self._processes.start(BROKER, [*self._inside, mosquitto, "-c", str(path)])
         self._start(AGGREGATOR, AGGREGATOR, bundle=str(self._keys.bundle(AGGREGATOR)))
         for name in NODES:
-            fleet = {"bundle": str(self._keys.bundle(name))}
+            fleet = {
+                "bundle": str(self._keys.bundle(name)),
+                "standby_after_seconds": STANDBY_SECONDS,
+            }
             self._start(name, "agent", capture={"interface": INTERFACE}, fleet=fleet)
 
     def _start(self, name: str, command: str, **config: object) -> None:

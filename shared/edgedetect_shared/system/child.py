@@ -16,7 +16,7 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 import msgspec
 
@@ -34,8 +34,14 @@ STOP_SECONDS = 3
 SIGN_OF_LIFE_SECONDS = 5.0
 # A tenth of a core when others want it: capture comes first, and incidents still get out.
 NICENESS = 10
+# Names the open file in which a child finds what it handed over when it changed its program.
+_HANDOVER_VARIABLE = "EDGEDETECT_HANDOVER"
 
 Orders = TypeVar("Orders")
+
+
+def _command(module: str) -> list[str]:
+    return [sys.executable, "-P", "-m", module]
 
 
 class Child:
@@ -101,7 +107,7 @@ class Child:
         with ours:
             with theirs:
                 ours.send(self._orders)
-                command = [sys.executable, "-P", "-m", self._module]
+                command = _command(self._module)
                 child = subprocess.Popen(command, stdin=theirs.fileno(), stdout=subprocess.DEVNULL)
             ours.setblocking(False)
             self._channel = ours
@@ -132,8 +138,13 @@ class Parent:
         # The parent says when to stop, also when a terminal's Ctrl-C reaches the whole group.
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         logging.basicConfig(level=logging.INFO, format="%(message)s")
-        os.nice(NICENESS)
         self._channel, self._sign_due = socket.socket(fileno=sys.stdin.fileno()), 0.0
+        if descriptor := os.environ.pop(_HANDOVER_VARIABLE, None):
+            with os.fdopen(int(descriptor), "rb") as file:
+                self._orders, self._handover = msgspec.msgpack.decode(file.read())
+        else:
+            os.nice(NICENESS)
+            self._orders, self._handover = self._channel.recv(MAX_NOTE_BYTES), None
 
     def orders(self, kind: type[Orders]) -> Orders:
         """Taking them gives up all capabilities, so do it before starting any thread.
@@ -146,10 +157,24 @@ class Parent:
             needed.append(Path(text))
             return needed[-1]
 
-        content = self._channel.recv(MAX_NOTE_BYTES)
-        orders = msgspec.json.decode(content, type=kind, dec_hook=note_path)
+        orders = msgspec.json.decode(self._orders, type=kind, dec_hook=note_path)
         drop_capabilities(needed)
         return orders
+
+    def become(self, module: str, handover: object) -> NoReturn:
+        """Run another module in this same process, which gives back all of its memory.
+
+        The process keeps its orders, its priority and its socket, and regains no capability.
+        """
+        descriptor = os.memfd_create("handover", flags=0)
+        content = msgspec.msgpack.encode((self._orders, msgspec.msgpack.encode(handover)))
+        os.pwrite(descriptor, content, 0)
+        environment = os.environ | {_HANDOVER_VARIABLE: str(descriptor)}
+        os.execve(sys.executable, _command(module), environment)
+
+    def handed_over(self, kind: type[Orders]) -> Orders | None:
+        """What was given to `become`, or None in a child that its parent has just started."""
+        return msgspec.msgpack.decode(self._handover, type=kind) if self._handover else None
 
     def listen(self, on_note: Callable[[bytes], None]) -> None:
         """In the background. The process ends at once when its parent hangs up."""

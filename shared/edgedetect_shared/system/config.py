@@ -1,6 +1,5 @@
 """YAML settings, read into validated structs."""
 
-import difflib
 import os
 import re
 from collections.abc import Iterator
@@ -153,5 +152,7 @@ def _unknown_keys(value: object, kind: inspect.Type, where: str) -> Iterator[str
                 if key in known:
                     yield from _unknown_keys(item, known[key], f"{where}{key}.")
                 else:
+                    import difflib
+
                     (nearest,) = difflib.get_close_matches(str(key).lower(), known, 1, cutoff=0)
                     yield f"unknown key '{where}{key}'. Did you mean '{where}{nearest}'?"

@@ -7,8 +7,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime, timedelta, timezone, tzinfo
 
-from dateutil import parser
-
 DAY_SECONDS = 86_400
 _UNIT_NAMES = {
     1: "s sec secs second seconds",
@@ -66,6 +64,9 @@ def parse_date(text: str, day_first: bool, default: datetime, any_zone: bool = F
     An abbreviation such as IST may stand for several zones, so only this computer's own is
     accepted. With `any_zone`, the others are taken for local time too.
     """
+
+    # Imported here, to keep it out of the capture process.
+    from dateutil import parser
 
     def zone(name: str | None, offset: int | None) -> tzinfo | None:
         if offset is not None:
