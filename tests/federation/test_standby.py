@@ -30,7 +30,15 @@ def loaded_by(*modules):
 def test_standby_loads_nothing_that_only_training_needs():
     loaded = loaded_by(STANDBY_MODULE)
     assert "paho.mqtt.client" in loaded
-    assert not loaded & {"numpy", "gmpy2", "psutil", "yaml", "click", "importlib.metadata"}
+    assert not loaded & {
+        "numpy",
+        "gmpy2",
+        "cryptography",
+        "psutil",
+        "yaml",
+        "click",
+        "importlib.metadata",
+    }
 
 
 def test_the_capture_process_loads_nothing_that_only_the_worker_needs():
