@@ -5,10 +5,10 @@ import lzma
 import numpy as np
 import pytest
 
+from edgedetect_agent.batches.memory import Memory
 from edgedetect_agent.detectors.interface import Surroundings
 from edgedetect_agent.features.columns import COLUMNS, HEADER_COLUMNS
 from edgedetect_agent.features.signs.injection import judge_request
-from edgedetect_agent.features.signs.memory import Memory
 from edgedetect_agent.features.signs.spelling import randomness
 from edgedetect_agent.models import starter
 from edgedetect_agent.pipeline.pipeline import Pipeline
@@ -199,8 +199,8 @@ def test_a_memory_is_bounded_and_keeps_what_is_in_use():
     memory.put("used", 1)
     for key in range(100):
         memory.put(key, key)
-        assert memory.get("used") == 1
-    assert sum(memory.get(key) is not None for key in range(100)) <= 16
+        assert memory["used"] == 1
+    assert sum(memory[key] is not None for key in range(100)) <= 16
 
 
 def test_a_widened_model_scores_as_before_and_can_learn_from_signs(model, header_model):

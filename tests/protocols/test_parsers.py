@@ -55,7 +55,7 @@ def test_a_look_up_gives_its_question_and_its_answer():
     assert fields(asked, "service name record_type vlan") == ("DNS", "www.example.org", 28, 10)
     assert fields(asked, "src dest src_mac") == (number(CLIENT), number(SERVER), 0x0200_0000_0001)
     assert found.addresses == (number("192.0.2.1"), number("2001:db8::1"))
-    assert fields(found, "service aliases ttl") == ("DNS", ("cdn.example.org",), 60)
+    assert fields(found, "service ttl") == ("DNS", 60)
     assert fields(missing, "rcode addresses data_bytes") == (3, (), 0)
 
 
@@ -68,7 +68,7 @@ def test_a_pointer_that_loops_ends_the_message():
     header = bytes(DNS(id=1, qr=1, qdcount=1, ancount=1, qd=[]))
     assert events_in([udp(header + b"\xc0\x0c\0\1\0\1", 40000, 53)]) == []
     looping = b"\1a\0\0\1\0\1" + b"\xc0\x0c\0\5\0\1\0\0\0\1\0\2\xc0\x1f"
-    assert fields(events_in([udp(header + looping, 40000, 53)])[0], "name aliases") == ("a", ())
+    assert fields(events_in([udp(header + looping, 40000, 53)])[0], "name addresses") == ("a", ())
 
 
 def test_dns_over_tcp_with_two_messages_in_a_segment_or_the_length_apart():

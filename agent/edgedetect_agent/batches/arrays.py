@@ -31,23 +31,11 @@ def join(parts: Sequence[Records]) -> Records:
 
 def among(values: Array, choices: Iterable[int]) -> Mask:
     """`np.isin` for a few choices, without its fixed cost."""
-    mask = np.zeros(len(values), dtype=bool)
+    # A column of records is slow to read, and this one is read for each choice.
+    mask, values = np.zeros(len(values), dtype=bool), np.ascontiguousarray(values)
     for choice in choices:
         mask |= values == choice
     return mask
-
-
-def rebatched(batches: Iterable[Records], size: int) -> Iterator[Records]:
-    """The same records in batches of `size`, which spreads the fixed cost of each NumPy call."""
-    strides, waiting = Strides(size), []
-    for batch in batches:
-        for piece, full in strides.cut(batch):
-            waiting.append(piece)
-            if full:
-                yield join(waiting)
-                waiting.clear()
-    if waiting:
-        yield join(waiting)
 
 
 class Strides:
@@ -67,3 +55,28 @@ class Strides:
             piece, records = records[:room], records[room:]
             self._position = (self._position + len(piece)) % self._size
             yield piece, self._position == 0
+
+
+class Gatherer:
+    """Joins a stream into batches of `size`, which spreads the fixed cost of each NumPy call."""
+
+    def __init__(self, size: int) -> None:
+        self._strides = Strides(size)
+        self._held: list[Records] = []
+
+    def whole(self, parts: Iterable[Records]) -> Iterator[Records]:
+        """The batches that these parts complete. What is left over waits for the next call."""
+        for part in parts:
+            for piece, is_full in self._strides.cut(part):
+                self._held.append(piece)
+                if is_full:
+                    yield self._release()
+
+    def with_rest(self, parts: Iterable[Records]) -> Iterator[Records]:
+        yield from self.whole(parts)
+        if self._held:
+            yield self._release()
+
+    def _release(self) -> Records:
+        held, self._held = self._held, []
+        return join(held)

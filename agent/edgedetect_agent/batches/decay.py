@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from edgedetect_agent.batches.arrays import SECOND, Array, Indices, Mask
-from edgedetect_agent.batches.keyed import Groups, KeyedTable, Keys
+from edgedetect_agent.batches.keyed import Groups, KeyedTable, Keys, distinct
 
 STRIDE = 4096
 # The gap before a key's first event. Everything fades to exactly nothing over it.
@@ -57,7 +57,9 @@ class FadingSums:
 
     def __init__(self, seconds: Sequence[float], capacity: int, keep_by: int = 0) -> None:
         self._keep_by = keep_by
-        self._periods, self._period_of = np.unique(np.array(seconds, float), return_inverse=True)
+        self._periods = distinct(np.array(seconds, float))
+        self._period_of = self._periods.searchsorted(seconds)
+        self._rates = -1 / SECOND / self._periods
         self._capacity = capacity
         dtype = [("clock", "i8"), ("sums", "f8", (len(seconds),))]
         self._table = KeyedTable(dtype, capacity + STRIDE)
@@ -70,15 +72,7 @@ class FadingSums:
         sums = amounts.take(groups.order, axis=0).astype(np.float64, copy=False)
         old, heads = slots[known], groups.first[known]
         sums[heads] += rows["sums"][old] * self._fading(clock[heads] - rows["clock"][old])
-        # A prefix sum by doubling: after each pass a row holds twice as many of its forerunners.
-        reach, later = 1, np.flatnonzero(groups.rank)
-        while len(later):
-            carried = sums.take(later - reach, axis=0)
-            carried *= self._fading(clock[later] - clock[later - reach])
-            carried += sums.take(later, axis=0)
-            sums[later] = carried
-            reach *= 2
-            later = later[groups.rank[later] >= reach]
+        self._carry(sums, clock, groups.rank)
         rows["clock"][slots], rows["sums"][slots] = clock[groups.last], sums[groups.last]
         return groups.restore(sums)
 
@@ -91,9 +85,22 @@ class FadingSums:
             # Rounded, so that the last bits, which vary with batch size, decide nothing.
             _remove_lowest(self._table, weight.astype(np.float32), self._capacity)
 
+    def _carry(self, sums: Array, clock: Array, rank: Indices) -> None:
+        """A prefix sum by doubling: after each pass a row holds twice as many forerunners."""
+        reach, later = 1, rank.nonzero()[0]
+        whole_rows = sums.view(f"V{sums.strides[0]}").ravel()
+        while len(later):
+            earlier = later - reach
+            carried = sums.take(earlier, axis=0)
+            carried *= self._fading(clock.take(later) - clock.take(earlier))
+            carried += sums.take(later, axis=0)
+            whole_rows[later] = carried.view(whole_rows.dtype).ravel()
+            reach *= 2
+            later = later.compress(rank.take(later) >= reach)
+
     def _fading(self, elapsed: Array) -> Array:
-        factors: Array = np.exp(np.multiply.outer(elapsed, -1 / SECOND / self._periods))
-        return factors.take(self._period_of, axis=1)
+        factors: Array = np.exp(np.multiply.outer(self._rates, elapsed.astype(np.float64)))
+        return factors.take(self._period_of, axis=0).T
 
 
 class NamedSums:

@@ -46,7 +46,9 @@ class Runs:
     def __init__(self, begins: Mask) -> None:
         self.begins = begins
         self.first: Indices = begins.nonzero()[0]
-        self.last: Indices = np.concatenate([self.first, [len(begins)]])[1:] - 1
+        self.last: Indices = np.empty_like(self.first)
+        self.last[:-1], self.last[-1:] = self.first[1:], len(begins)
+        self.last -= 1
 
     @cached_property
     def sizes(self) -> Indices:
@@ -93,9 +95,11 @@ def _sorted_stably(keys: Keys) -> tuple[Indices, Keys]:
     order = np.arange(len(keys))
     if len(keys) >= _MANY_KEYS:
         low_bits = (1 << len(keys).bit_length()) - 1
-        marked = keys.astype(np.uint64) & ~np.uint64(low_bits) | order.astype(np.uint64)
+        marked = keys.astype(np.uint64, copy=False) & ~np.uint64(low_bits)
+        marked |= order.view(np.uint64)
         marked.sort()
-        order = (marked & low_bits).astype(np.intp)
+        marked &= low_bits
+        order = marked.view(np.int64)
         keys = keys.take(order)
         if (keys[1:] >= keys[:-1]).all():
             return order, keys
@@ -105,8 +109,8 @@ def _sorted_stably(keys: Keys) -> tuple[Indices, Keys]:
 
 def changes(values: Array) -> Mask:
     """True for the first value, and for each that differs from the one before."""
-    mask = np.ones(len(values), dtype=bool)
-    mask[1:] = values[1:] != values[:-1]
+    mask = np.empty(len(values), dtype=bool)
+    mask[:1], mask[1:] = True, values[1:] != values[:-1]
     return mask
 
 
@@ -126,7 +130,8 @@ class KeyedTable:
         self.rows: Records = np.frombuffer(untouched, dtype, capacity)
         self._keys: Keys = np.empty(0, dtype=np.uint64)
         self.slots: Indices = np.empty(0, dtype=np.intp)
-        self._free = np.arange(capacity, dtype=np.int32)[::-1].copy()
+        # The slots that were in use and no longer are. All others that are free lie above them.
+        self._freed: Indices = np.empty(0, dtype=np.intp)
 
     def __len__(self) -> int:
         return len(self._keys)
@@ -150,10 +155,7 @@ class KeyedTable:
             slots = self.slots.take(places, mode="clip")
         new = (~known).nonzero()[0]
         if len(new):
-            free = len(self._free) - len(self)
-            if len(new) > free:
-                raise OverflowError("the table's owner did not evict in time")
-            slots[new] = self._free[free - len(new) : free]
+            slots[new] = self._take_free(len(new))
             places, old = places[new] + np.arange(len(new)), np.ones(len(self) + len(new), bool)
             old[places] = False
             self._keys = _merged(self._keys, old, keys[new], places)
@@ -172,10 +174,16 @@ class KeyedTable:
         """Drop the records chosen in the order of `slots`. They stay readable until a `claim`."""
         removed = self.slots[mask]
         if len(removed):
-            free = len(self._free) - len(self)
-            self._free[free : free + len(removed)] = removed
+            self._freed = np.concatenate([self._freed, removed])
             self._keys, self.slots = self._keys[~mask], self.slots[~mask]
         return removed
+
+    def _take_free(self, count: int) -> Indices:
+        if len(self) + count > len(self.rows):
+            raise OverflowError("the table's owner did not evict in time")
+        untouched = np.arange(len(self) + len(self._freed), len(self) + count)
+        reused, self._freed = self._freed[:count], self._freed[count:]
+        return np.concatenate([reused, untouched])
 
 
 def _merged(values: Array, kept: Mask, added: Array, places: Indices) -> Array:

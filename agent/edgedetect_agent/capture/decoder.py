@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgedetect_agent.batches.arrays import Array, Mask, Records, among, opaque, rebatched, select
+from edgedetect_agent.batches.arrays import Array, Gatherer, Mask, Records, among, opaque, select
 from edgedetect_agent.capture.clock import FileClock, LiveClock
 from edgedetect_agent.capture.files import read_frames
 from edgedetect_agent.capture.fragments import Fragments
@@ -30,6 +30,8 @@ from edgedetect_agent.capture.packets import (
 from edgedetect_agent.capture.tunnels import MAX_TUNNEL_DEPTH, Tunnels
 
 BATCH_PACKETS = 8192
+# A chunk of a file is decoded whole, unless its frames are so small that it holds more than this.
+_MAX_DECODED = 12_288
 _DNS_PORT, _DNS_ANSWER, _NO_SUCH_NAME = 53, 0x8000, 3
 _TRANSPORT = layout(
     14,
@@ -75,8 +77,8 @@ class Decoder:
 
     def read(self, path: Path, batch_packets: int = BATCH_PACKETS) -> Iterator[Records]:
         """A capture's packets, in batches of one size whatever the size of its frames."""
-        parts = (part for frames in read_frames(path) for part in frames.split(BATCH_PACKETS))
-        return rebatched(map(self.decode, parts), batch_packets)
+        parts = (part for frames in read_frames(path) for part in frames.split(_MAX_DECODED))
+        return Gatherer(batch_packets).with_rest(map(self.decode, parts))
 
     def decode(self, frames: Frames) -> Records:
         last_byte = frames.start + MAX_FRAME_BYTES

@@ -3,6 +3,7 @@
 import numpy as np
 
 from edgedetect_agent.batches.arrays import Array, Indices, among
+from edgedetect_agent.batches.keyed import distinct
 from edgedetect_agent.capture.frames import Frames, gather, layout
 from edgedetect_agent.capture.link_types import (
     ARP_TYPE,
@@ -39,23 +40,26 @@ _MAX_DEPTH = 32
 def strip_links(frames: Frames) -> Links:
     vlan = np.zeros(len(frames), np.uint32) if frames.vlan is None else frames.vlan.astype("u4")
     links = Links(np.full(len(frames), UNKNOWN_LINK), frames.start.copy(), vlan)
-    for link_type in (np.flatnonzero(np.bincount(frames.link_type + 1)) - 1).tolist():
-        rows = np.flatnonzero(frames.link_type == link_type)
+    link_types = _link_types(frames)
+    for link_type in link_types:
+        own = frames.link_type == link_type
         if link_type in _FIXED_HEADERS:
+            # A slice is several times faster to index with.
+            at = own if len(link_types) > 1 else slice(None)
             type_at, size = _FIXED_HEADERS[link_type]
-            links.kind[rows] = (
+            links.kind[at] = (
                 BY_VERSION
                 if type_at is None
-                else gather(frames.data, ">u2", links.offset[rows] + type_at)
+                else gather(frames.data, ">u2", links.offset[at] + type_at)
             )
-            links.offset[rows] += size
+            links.offset[at] += size
         elif link_type == _NFLOG:
-            _strip_nflog(frames, links, rows)
+            _strip_nflog(frames, links, np.flatnonzero(own))
         else:
             # Imported late: scapy's layers take a second and 40 MB.
             from edgedetect_agent.capture.rare_links import strip_with_scapy
 
-            strip_with_scapy(frames, links, rows, link_type)
+            strip_with_scapy(frames, links, np.flatnonzero(own), link_type)
     rows = np.flatnonzero(links.kind != IPV4_TYPE)
     for _ in range(_MAX_DEPTH):
         rows = rows[~among(links.kind[rows], (IPV4_TYPE, IPV6_TYPE, ARP_TYPE))]
@@ -76,6 +80,12 @@ def read_macs(frames: Frames) -> tuple[Array, Array]:
             is_mac = gather(frames.data, "u1", frames.start[rows] + length_at) == 6
             src[rows] = (gather(frames.data, ">u8", frames.start[rows] + address_at) >> 16) * is_mac
     return src, dest
+
+
+def _link_types(frames: Frames) -> list[int]:
+    types = frames.link_type
+    found: list[int] = (types[:1] if (types == types[:1]).all() else distinct(types)).tolist()
+    return found
 
 
 def _strip_one_header(data: bytes | bytearray, links: Links, rows: Indices) -> Indices:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from edgedetect_agent.batches.addresses import IPV4_PREFIX
-from edgedetect_agent.batches.arrays import Array, Indices, Records, among
+from edgedetect_agent.batches.arrays import Array, Indices, Mask, Records, among
 from edgedetect_agent.capture.frames import Frames, gather, layout
 from edgedetect_agent.capture.link_types import ARP_TYPE, IPV4_TYPE, IPV6_TYPE, Links
 from edgedetect_agent.capture.packets import ARP
@@ -35,6 +35,7 @@ _FRAGMENT_HEADER, _AUTHENTICATION_HEADER = 44, 51
 _EXTENSION_HEADERS = (0, 43, _FRAGMENT_HEADER, _AUTHENTICATION_HEADER, 60)
 # RFC 8200 allows each kind once, and destination options twice.
 _MAX_EXTENSIONS = 12
+_ALL = slice(None)
 
 
 class Datagrams:
@@ -44,34 +45,41 @@ class Datagrams:
         self._data, self._packets = frames.data, packets
         self._on_wire = frames.start + frames.wire_length
         self.captured_end: Array = frames.start + frames.captured
-        self.offset: Array = links.offset.copy()
-        self.end: Array = self._on_wire.copy()
-        self.fragment_offset, self.identity = np.zeros((2, len(frames)), dtype=np.int64)
-        self.found, self.malformed = np.zeros((2, len(frames)), dtype=bool)
-        readers = {IPV4_TYPE: self._ipv4, IPV6_TYPE: self._ipv6, ARP_TYPE: self._arp}
-        for kind, read in readers.items():
-            if len(rows := np.flatnonzero(links.kind == kind)):
-                self.found[rows] = True
-                read(rows)
+        self._ipv4(links)
+        # Nearly all frames are IPv4, so it is faster to read all as such and then undo the others.
+        if len(others := (links.kind != IPV4_TYPE).nonzero()[0]):
+            self._undo(others, links)
+            for kind, read in ((IPV6_TYPE, self._ipv6), (ARP_TYPE, self._arp)):
+                if len(rows := others[links.kind[others] == kind]):
+                    self.found[rows] = True
+                    read(rows)
 
-    def _ipv4(self, rows: Indices) -> None:
-        start, packets = self.offset[rows], self._packets
-        header = gather(self._data, _IPV4, start)
-        size = (header["first"] & 0xF) * 4
-        self._set_end(rows, start, header["length"])
-        self.offset[rows] = start + size
-        self.malformed[rows] = (header["first"] >> 4 != 4) | (size < 20)
-        self._set_ipv4_addresses(rows, header)
-        packets["proto"][rows], packets["ttl"][rows] = header["proto"], header["ttl"]
-        packets["fragment"][rows] = header["fragment"] & 0x3FFF != 0
-        self.fragment_offset[rows] = (header["fragment"] & 0x1FFF) * 8
-        self.identity[rows] = header["proto"].astype(np.int64) << 16 | header["id"]
+    def _ipv4(self, links: Links) -> None:
+        header, packets = gather(self._data, _IPV4, links.offset), self._packets
+        first, fragment = header["first"].copy(), header["fragment"].astype(np.int64)
+        size = (first & 0xF) << 2
+        self.offset: Array = links.offset + size
+        self.end: Array = self._stated_end(_ALL, links.offset, header["length"].astype(np.int64))
+        self.found: Mask = np.ones(len(packets), dtype=bool)
+        self.malformed: Mask = (first >> 4 != 4) | (size < 20)
+        self._set_ipv4_addresses(_ALL, header)
+        packets["proto"], packets["ttl"] = header["proto"], header["ttl"]
+        packets["fragment"] = fragment & 0x3FFF != 0
+        self.fragment_offset: Array = (fragment & 0x1FFF) << 3
+        self.identity: Array = header["proto"].astype(np.int64) << 16 | header["id"]
+
+    def _undo(self, rows: Indices, links: Links) -> None:
+        self.offset[rows], self.end[rows] = links.offset[rows], self._on_wire[rows]
+        for column in (self.found, self.malformed, self.fragment_offset, self.identity):
+            column[rows] = 0
+        for name in ("src", "dest", "proto", "ttl", "fragment"):
+            self._packets[name][rows] = 0
 
     def _ipv6(self, rows: Indices) -> None:
         packets = self._packets
         header = gather(self._data, _IPV6, self.offset[rows])
         self.offset[rows] += _IPV6.itemsize
-        self._set_end(rows, self.offset[rows], header["length"])
+        self.end[rows] = self._stated_end(rows, self.offset[rows], header["length"])
         self.malformed[rows] = header["first"] >> 4 != 6
         packets["src"][rows], packets["dest"][rows] = header["src"], header["dest"]
         packets["proto"][rows], packets["ttl"][rows] = header["next"], header["ttl"]
@@ -105,10 +113,10 @@ class Datagrams:
         self._packets["proto"][rows] = ARP
         self._packets["reply"][rows] = header["operation"] == _ARP_REPLY
 
-    def _set_end(self, rows: Indices, start: Array, length: Array) -> None:
+    def _stated_end(self, rows: Indices | slice, start: Array, length: Array) -> Array:
         # The stated length leaves out padding. It is 0 where the card was to split the segment.
-        self.end[rows] = np.where(length == 0, self._on_wire[rows], start + length)
+        return np.where(length == 0, self._on_wire[rows], start + length)
 
-    def _set_ipv4_addresses(self, rows: Indices, header: Records) -> None:
+    def _set_ipv4_addresses(self, rows: Indices | slice, header: Records) -> None:
         for side in ("src", "dest"):
-            self._packets[side][:, 1][rows] = header[side] | np.uint64(IPV4_PREFIX)
+            self._packets[side][:, 1][rows] = header[side].astype(np.uint64) | IPV4_PREFIX

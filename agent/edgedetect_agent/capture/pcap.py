@@ -51,7 +51,7 @@ class PcapParser:
             position = following
         if not positions:
             return None, position
-        offsets = np.array(positions)
+        offsets = np.fromiter(positions, np.int64, len(positions))
         headers = gather(data, self._header, offsets)
         frames = Frames(
             data,

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edgedetect_agent.batches.addresses import numbers
-from edgedetect_agent.batches.arrays import SECOND, Mask, Records
+from edgedetect_agent.batches.arrays import SECOND, Mask, Records, among
 from edgedetect_agent.capture.packets import TCP
 from edgedetect_agent.detectors.evidence import remember
 from edgedetect_agent.detectors.findings import Findings
@@ -81,6 +81,7 @@ class _Connection:
 class Backups(Detector):
     name = "backups"
     kinds = ()
+    event_types = HttpRequest, HttpResponse
 
     def __init__(self, surroundings: Surroundings) -> None:
         super().__init__(surroundings)
@@ -102,7 +103,7 @@ class Backups(Detector):
         """A flood is a flood even if it is served, and what the fleet was taught stands too."""
         if not self._has_seen_backup:
             return None
-        excused: Mask = np.isin(findings["kind"], _EXCUSED_KINDS)
+        excused: Mask = among(findings["kind"], _EXCUSED_KINDS)
         excused &= (findings["proto"] == TCP) & ~findings["learnt"]
         rows = np.flatnonzero(excused)
         flows = findings.take(rows)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from edgedetect_agent.batches.addresses import IPV4_PREFIX, numbers
-from edgedetect_agent.batches.arrays import SECOND, Mask, Records
+from edgedetect_agent.batches.arrays import SECOND, Mask, Records, among
 from edgedetect_agent.capture.packets import ARP, ICMP, UDP
 from edgedetect_agent.detectors.categories import DENIAL_OF_SERVICE
 from edgedetect_agent.detectors.evidence import EvidenceTable, remember
@@ -85,8 +85,8 @@ class DhcpStarvation(Detector):
         if not self._busy_servers:
             return None
         excused = findings["kind"] == KIND_OF_PREDICTION[PORT_SCAN].code
-        to_clients = (findings["proto"] == UDP) & np.isin(findings["dest_port"], _TO_A_CLIENT)
-        excused &= to_clients | np.isin(findings["proto"], (ARP, ICMP))
+        to_clients = (findings["proto"] == UDP) & among(findings["dest_port"], _TO_A_CLIENT)
+        excused &= to_clients | among(findings["proto"], (ARP, ICMP))
         rows = np.flatnonzero(excused)
         servers, clocks = numbers(findings["src"][rows]), findings["clock"][rows].tolist()
         for row, server, clock in zip(rows, servers, clocks, strict=True):

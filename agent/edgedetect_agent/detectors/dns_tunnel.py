@@ -7,7 +7,6 @@ name earns points for the data that it seems to carry, and the points fade.
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 from edgedetect_agent.batches.arrays import SECOND
 from edgedetect_agent.detectors.categories import TUNNEL
@@ -44,7 +43,6 @@ _KEY, _FIRST_PRIVATE_TYPE = 25, 65_280
 _CARRIERS = frozenset(
     (RecordType.TXT, RecordType.CNAME, RecordType.MX, RecordType.SRV, RecordType.ANY, _KEY)
 )
-_ADDRESS_TYPES = frozenset(map(int, (RecordType.A, RecordType.AAAA, RecordType.HTTPS)))
 # Security products that look up a file's hash or a site's reputation through DNS.
 _REPUTATION_SERVICES = frozenset(
     """
@@ -103,6 +101,7 @@ class DnsTunnel(Detector):
 
     def __init__(self, surroundings: Surroundings) -> None:
         super().__init__(surroundings)
+        self.watches = _may_hold_data
         self._channels = EvidenceTable(_Channel, 3 * HALF_LIFE)
         # By the hash of the name, in two generations. A name counts for the first client that
         # asks, so a resolver that passes the question on is not blamed.
@@ -110,13 +109,9 @@ class DnsTunnel(Detector):
         self._older_lookups: dict[int, _Lookup] = {}
 
     def on_events(self, events: Sequence[Event]) -> Findings:
-        dns = NameService.DNS
         for event in events:
             if type(event) is NameQuery or type(event) is NameAnswer:
-                is_ordinary = event.record_type in _ADDRESS_TYPES and _is_plain(event.name)
-                if event.service is not dns or (is_ordinary and not self._earlier(event.name)):
-                    continue
-                if finding := self._on_message(event):
+                if event.service is NameService.DNS and (finding := self._on_message(event)):
                     yield finding
             elif type(event) is TlsHello:
                 self._on_connection(event.server_name)
@@ -164,7 +159,7 @@ class DnsTunnel(Detector):
         is_carrier = (is_raw or kind in _CARRIERS) and not _SERVICE_RECORD.search(name)
         if name.endswith(".arpa") or _ADDRESS_LOOKUP.match(name):
             return None
-        if not is_carrier and _is_plain(name):
+        if not (is_carrier or _may_hold_data(name)):
             return None
         owner = domain_of(name)
         domain, data = owner.registered, name[: -len(owner.registered) - 1]
@@ -197,12 +192,10 @@ class DnsTunnel(Detector):
         return lookup
 
 
-@lru_cache(2048)
-def _is_plain(name: str) -> bool:
-    """Whether the name itself holds no data, as nearly all do not."""
+def _may_hold_data(name: str) -> bool:
     below, second, ending = _split(name)
-    may_hold_data = len(below) >= _SHORTEST_DATA and _encoded_length(below)
-    return not (may_hold_data or _lacks_domain(second, ending))
+    is_encoded = len(below) >= _SHORTEST_DATA and _encoded_length(below) > 0
+    return is_encoded or _lacks_domain(second, ending)
 
 
 def _split(name: str) -> tuple[str, str, str]:

@@ -5,7 +5,7 @@ The model finds quick guessing. This also finds guessing that takes hours, or mo
 
 import numpy as np
 
-from edgedetect_agent.batches.arrays import SECOND, Mask, Records, select
+from edgedetect_agent.batches.arrays import SECOND, Mask, Records, among, select
 from edgedetect_agent.capture.packets import FIN, RST, TCP
 from edgedetect_agent.detectors.findings import Findings
 from edgedetect_agent.detectors.from_events import flows_as_events
@@ -40,9 +40,7 @@ class EncryptedLogins(Detector):
 
     def on_flows(self, batch: FlowBatch) -> Findings:
         flows = batch.snapshots
-        flows = select(
-            flows, np.isin(flows["dest_port"], list(_SERVICES)) & (flows["proto"] == TCP)
-        )
+        flows = select(flows, among(flows["dest_port"], _SERVICES) & (flows["proto"] == TCP))
         if not len(flows):
             return
         succeeded = flows["fwd_bytes"] + flows["bwd_bytes"] >= _SESSION_BYTES
@@ -62,7 +60,7 @@ class EncryptedLogins(Detector):
 def _ended_at_login(flows: Records) -> Mask:
     closed = (flows["fwd_flags"] | flows["bwd_flags"]) & (FIN | RST) != 0
     answers = flows["bwd_data_packets"]
-    ssh = np.isin(answers, _SSH_LOGIN_PACKETS) & (flows["gap_max"] >= _SSH_REFUSAL_SECONDS)
+    ssh = among(answers, _SSH_LOGIN_PACKETS) & (flows["gap_max"] >= _SSH_REFUSAL_SECONDS)
     # A monitor stops after the negotiation or the certificate, and sends no credentials.
     desktop = (answers >= 4) & (flows["fwd_data_packets"] >= 4)
     is_login = np.where(flows["dest_port"] == SSH_PORT, ssh, desktop)

@@ -4,9 +4,7 @@ The model takes errors for a victim's answers. A real host limits their rate, Li
 second, so far more than that are no answers.
 """
 
-import numpy as np
-
-from edgedetect_agent.batches.arrays import SECOND, select
+from edgedetect_agent.batches.arrays import SECOND, among, select
 from edgedetect_agent.capture.packets import ICMP, ICMP6
 from edgedetect_agent.detectors.categories import DENIAL_OF_SERVICE
 from edgedetect_agent.detectors.findings import FindingKind, Findings, findings_from_flows
@@ -28,7 +26,7 @@ class ErrorFlood(Detector):
     def on_flows(self, batch: FlowBatch) -> Findings:
         flows = batch.snapshots
         flows = select(flows, flows["fwd_packets"] >= PACKETS)
-        if len(flows := select(flows, np.isin(flows["proto"], (ICMP, ICMP6)))):
+        if len(flows := select(flows, among(flows["proto"], (ICMP, ICMP6)))):
             seconds = (flows["end"] - flows["start"]) / SECOND
             quick = flows["fwd_packets"] >= PACKETS_A_SECOND * seconds
             yield findings_from_flows(

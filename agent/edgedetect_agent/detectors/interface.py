@@ -1,6 +1,6 @@
 """What a detector is. To add one, write a subclass in its own file and list it in registry.py."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
 
@@ -50,6 +50,9 @@ class Detector:
     kinds: ClassVar[Sequence[FindingKind]]
     # Naming the events that it reads spares it a loop over all the others.
     event_types: ClassVar[Sequence[type[Event]] | None] = None
+    # With this, it may miss the hellos and DNS look-ups of addresses for the names that fail the
+    # test, which are nearly all events. The answer for a name must never change.
+    watches: Callable[[str], bool] | None = None
 
     def __init__(self, surroundings: Surroundings) -> None:
         self.surroundings = surroundings

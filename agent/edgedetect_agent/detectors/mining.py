@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from edgedetect_agent.batches.addresses import from_number
-from edgedetect_agent.batches.arrays import SECOND, select
+from edgedetect_agent.batches.arrays import SECOND, among, select
 from edgedetect_agent.capture.packets import TCP
 from edgedetect_agent.detectors.categories import MINING
 from edgedetect_agent.detectors.evidence import EvidenceTable
@@ -42,6 +40,7 @@ class Mining(Detector):
 
     def __init__(self, surroundings: Surroundings) -> None:
         super().__init__(surroundings)
+        self.watches = _is_pool
         # The first answer that gave each pool's address to each client.
         self._pools = EvidenceTable[list[NameAnswer]](list, _NAME_LIFETIME, limit=1024)
         self._last_answer: int | None = None
@@ -67,9 +66,7 @@ class Mining(Detector):
         if self._last_answer is None or flows["clock"][0] > self._last_answer + _NAME_LIFETIME:
             return
         talks = (flows["proto"] == TCP) & (flows["fwd_bytes"] > 0) & (flows["bwd_bytes"] > 0)
-        for flow in flows_as_events(
-            select(flows, talks & ~np.isin(flows["dest_port"], _WEB_PORTS))
-        ):
+        for flow in flows_as_events(select(flows, talks & ~among(flows["dest_port"], _WEB_PORTS))):
             answers = self._pools.get((flow.src, flow.dest), flow.clock)
             if answers and answers[0].clock < flow.clock:
                 yield self._finding(flow, "has a session with", answers[0].name)

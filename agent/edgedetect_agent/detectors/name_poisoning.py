@@ -48,6 +48,7 @@ class NamePoisoning(Detector):
 
     def __init__(self, surroundings: Surroundings) -> None:
         super().__init__(surroundings)
+        self.watches = lambda _: False
         self._responders = EvidenceTable(_Responder, 86_400 * SECOND, limit=1024)
         self._questions = EvidenceTable(bool, _ANSWER_TIME)
         self._answerers = EvidenceTable[dict[int, int]](dict, WINDOW)

@@ -4,9 +4,7 @@ The model's sums fade within minutes. Nothing outside has a reason to try these 
 that do not answer, so a few such tries are enough.
 """
 
-import numpy as np
-
-from edgedetect_agent.batches.arrays import SECOND, select
+from edgedetect_agent.batches.arrays import SECOND, among, select
 from edgedetect_agent.capture.packets import ACK, SYN, TCP
 from edgedetect_agent.detectors.categories import SCAN
 from edgedetect_agent.detectors.evidence import EvidenceTable, remember
@@ -37,7 +35,7 @@ class SlowSweep(Detector):
         flows = batch.snapshots
         tries = (flows["proto"] == TCP) & (flows["first_flags"] & (SYN | ACK) == SYN)
         tries &= (flows["look"] == 0) & (flows["bwd_flags"] & SYN == 0)
-        tries &= np.isin(flows["dest_port"], PORTS) & (batch.predicted == BENIGN)
+        tries &= among(flows["dest_port"], PORTS) & (batch.predicted == BENIGN)
         tries &= batch.hosts["dest_local"] & ~batch.hosts["src_local"]
         if not tries.any():
             return

@@ -53,7 +53,7 @@ class Destinations:
         return self._table.rows.take(self._table.slots)
 
     def add(
-        self, flows: Records, hosts: Records, domains: Sequence[bytes], now: Array
+        self, flows: Records, hosts: Records, domains: Sequence[str], now: Array
     ) -> tuple[Array, Array]:
         """When each flow's device first used that destination, and that port on the outside."""
         contacts = np.zeros(len(flows), dtype=DESTINATION)
@@ -128,7 +128,7 @@ class Destinations:
         if len(self) <= MAX_PER_DEVICE:
             return
         devices = self._table.column("device")
-        sizes = np.unique(devices, return_counts=True)[1]
+        sizes = Runs(changes(np.sort(devices))).sizes
         if len(self) <= MAX_DESTINATIONS and sizes.max() <= MAX_PER_DEVICE:
             return
         first, last = self._table.column("first"), self._table.column("last")

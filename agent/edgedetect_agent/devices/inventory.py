@@ -20,16 +20,15 @@ from edgedetect_agent.capture.packets import ARP
 from edgedetect_agent.devices import upkeep
 from edgedetect_agent.devices.destinations import DESTINATION, Destination, Destinations
 from edgedetect_agent.devices.device import DAY, HOUR, MAX_NAME_LENGTH, Device, Role
-from edgedetect_agent.devices.domains import ServerDomains
 from edgedetect_agent.devices.learner import IN_USE, Learner, telling_events
 from edgedetect_agent.devices.macs import mac_text, parse_mac
 from edgedetect_agent.devices.networks import LearntNetwork, LocalNetworks
 from edgedetect_agent.devices.orders import Forget, Merge, Name, Order
 from edgedetect_agent.devices.register import LearntAt, Register
+from edgedetect_agent.devices.server_names import ServerNames
 from edgedetect_agent.devices.sightings import PERIOD, Sighting, Sightings
 from edgedetect_agent.flows.roles import Outcomes
 from edgedetect_agent.protocols.events import Event
-from edgedetect_agent.protocols.server_names import ServerName, server_names
 from edgedetect_shared.errors import UserError
 
 # What the inventory knew of a flow's two ends. Ages are in seconds, and NaN without a device.
@@ -72,8 +71,6 @@ class Inventory:
         self.notices: deque[Device] = deque(maxlen=100)
         # Each is called with the id of a device that the operator has forgotten.
         self.on_forget: list[Callable[[int], None]] = []
-        # What the events of the latest step called servers.
-        self.latest_names: list[ServerName] = []
         self.restore(InventoryState())
 
     def empty_copy(self) -> "Inventory":
@@ -183,8 +180,7 @@ class Inventory:
     def observe(self, flows: Records, events: Sequence[Event] = ()) -> Records:
         """Learn from one step, whose flows have the client as `src`. Returns their HOSTS."""
         self._register.shorten_histories()
-        self.latest_names = server_names(events)
-        self._domains.add(self.latest_names)
+        self.servers.add(events)
         hosts = np.zeros(len(flows), dtype=HOSTS)
         events = telling_events(events)
         if not len(flows):
@@ -268,7 +264,7 @@ class Inventory:
         # A gadget may go on using an address that it looked up before the restart.
         named = select(destinations, destinations["domain"] != b"")
         domains = [domain.decode(errors="replace") for domain in named["domain"].tolist()]
-        self._domains = ServerDomains(zip(numbers(named["address"]), domains, strict=True))
+        self.servers = ServerNames(zip(numbers(named["address"]), domains, strict=True))
         for device in state.devices:
             if not self._keep_names:
                 device.names, device.dhcp_vendor_class = (), ""
@@ -279,7 +275,7 @@ class Inventory:
     def pause(self) -> None:
         """Another recording follows, with a clock of its own. Its hosts may reuse any address."""
         self._moment = self._moment._replace(now=self._moment.now + IN_USE)
-        self._offset, self._domains = None, ServerDomains()
+        self._offset, self.servers = None, ServerNames()
 
     @property
     def _retention(self) -> int:
@@ -350,7 +346,8 @@ class Inventory:
             self._tidy_destinations(int(now[first]))
             chosen, times = rows[first:last], now[first:last]
             part = flows.take(chosen)
-            since = self._destinations.add(part, hosts.take(chosen), self._domains.of(part), times)
+            domains = self.servers.domains_of(part)
+            since = self._destinations.add(part, hosts.take(chosen), domains, times)
             hosts["destination_age"][chosen], hosts["port_age"][chosen] = (times - since) / SECOND
         hosts["port_age"][hosts["dest_local"]] = np.nan
 

@@ -8,7 +8,14 @@ from edgedetect_agent.batches.arrays import SECOND, Array, Indices, Mask, Record
 from edgedetect_agent.batches.keyed import Runs, changes
 from edgedetect_agent.capture.packets import FIN, PSH, RST, SYN
 from edgedetect_agent.flows.boundaries import Boundaries
-from edgedetect_agent.flows.record import FLOW, OPENING, SIZE_CLASS_EDGES, SIZE_CLASSES
+from edgedetect_agent.flows.record import (
+    COUNTS,
+    FLOW,
+    OPENING,
+    SIZE_CLASS_EDGES,
+    SIZE_CLASSES,
+    counts_of,
+)
 from edgedetect_agent.flows.scoring_times import next_look
 
 _SIZE_CLASS = np.searchsorted(SIZE_CLASS_EDGES, np.arange(SIZE_CLASS_EDGES[-1] + 1), side="right")
@@ -19,7 +26,8 @@ def accumulate(
 ) -> tuple[Records, Runs]:
     """One record for each stretch of a flow's packets between two looks, and those stretches.
 
-    `earlier` holds, in order, the stored record of each flow that this batch does not begin.
+    `earlier` holds, in order, the stored record of each flow that this batch does not begin. The
+    batch must have fewer than 65,536 packets, so that each count fits in a quarter of a word.
     """
     openings = _openings(packets, ids, side, flows.first)
     opaque(openings)[~bounds.begins[flows.first]] = opaque(earlier)
@@ -41,8 +49,13 @@ def accumulate(
     forward = side == flows.spread(openings["src_side"])
     speaker, turns = _turns(packets, forward, flows, openings["speaker"])
     records["speaker"] = speaker[last]
+    size, flags = packets["payload"].copy(), packets["flags"].copy()
+    counts = _tallies(packets, size, flags, forward, turns).cumsum(axis=1)
+    before = counts.take(flows.first - 1, axis=1) * (flows.first > 0)
+    counts = counts.take(last, axis=1) - before.repeat(of_flow.sizes, axis=1)
+    counts_of(records)[:] += counts.T.copy().view(np.uint16)[:, : len(COUNTS)]
     passes = list(_doubling_passes(of_flow))
-    for name, combine, values in _contributions(packets, forward, bounds.gap, turns):
+    for name, combine, values in _contributions(size, flags, forward, bounds.gap):
         totals = combine.reduceat(values, stretches.first, dtype=FLOW[name])
         for later, reach in passes:
             totals[later] = combine(totals[later], totals[later - reach])
@@ -82,26 +95,50 @@ def _doubling_passes(runs: Runs) -> Iterator[tuple[Indices, int]]:
         reach *= 2
 
 
+def _tallies(packets: Records, size: Array, flags: Array, forward: Mask, turns: Mask) -> Array:
+    """What each packet adds to COUNTS, as a column of words that hold four counts each."""
+    traits = (packets["dns_failure"].view("u1") << 2 | packets["fragment"].view("u1") << 1) | turns
+    kinds = (traits << 4 | flags & 0xF).astype(np.intp) << 4
+    kinds |= _SIZE_CLASS.take(size, mode="clip") << 1 | forward
+    return _TALLIES.take(kinds, axis=1)
+
+
+def _all_tallies() -> Array:
+    """For each kind of packet, as `_tallies` numbers them."""
+    traits, flags, size_class, forward = np.indices((8, 16, 8, 2)).reshape(4, -1)
+    counted = {
+        "fwd_packets": forward == 1,
+        "bwd_packets": forward == 0,
+        "fwd_data_packets": (forward == 1) & (size_class > 0),
+        "bwd_data_packets": (forward == 0) & (size_class > 0),
+        "turns": traits & 1,
+        "fragments": traits & 2,
+        "dns_failures": traits & 4,
+        "syn_packets": flags & SYN,
+        "fin_packets": flags & FIN,
+        "rst_packets": flags & RST,
+        "psh_packets": flags & PSH,
+        **{name: size_class == index for index, name in enumerate(SIZE_CLASSES)},
+    }
+    table = np.zeros((len(forward), -(-len(COUNTS) // 4) * 4), dtype=np.uint16)
+    for place, name in enumerate(COUNTS):
+        table[:, place] = counted[name] != 0
+    return table.view(np.uint64).T.copy()
+
+
+_TALLIES = _all_tallies()
+
+
 def _contributions(
-    packets: Records, forward: Mask, gap: Array, turns: Mask
+    size: Array, flags: Array, forward: Mask, gap: Array
 ) -> Iterator[tuple[str, np.ufunc, Array]]:
-    """Each field, how it combines, and what each packet brings to it."""
-    size, flags, seconds = packets["payload"].copy(), packets["flags"].copy(), gap / SECOND
+    """Each field that is no count, how it combines, and what each packet brings to it."""
     for way, own in (("fwd", forward), ("bwd", ~forward)):
         own_size = size * own
-        yield f"{way}_packets", np.add, own
-        yield f"{way}_data_packets", np.add, own_size > 0
         yield f"{way}_bytes", np.add, own_size
         yield f"{way}_size_max", np.maximum, own_size
         yield f"{way}_flags", np.bitwise_or, flags * own
-    for name, flag in (("syn", SYN), ("fin", FIN), ("rst", RST), ("psh", PSH)):
-        yield f"{name}_packets", np.add, flags & flag != 0
-    size_class = _SIZE_CLASS.take(size, mode="clip")
-    for index, name in enumerate(SIZE_CLASSES):
-        yield name, np.add, size_class == index
-    yield "turns", np.add, turns
-    yield "fragments", np.add, packets["fragment"]
-    yield "dns_failures", np.add, packets["dns_failure"]
+    seconds = gap / SECOND
     yield "size_squares", np.add, np.square(size, dtype=np.float64)
     yield "gap_squares", np.add, seconds * seconds
     yield "gap_max", np.maximum, seconds

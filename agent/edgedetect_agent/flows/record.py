@@ -7,7 +7,7 @@ answer, `reply` is set and the initiator is `dest`.
 import numpy as np
 
 from edgedetect_agent.batches.addresses import ADDRESS
-from edgedetect_agent.batches.arrays import SECOND, Array, Mask, Records
+from edgedetect_agent.batches.arrays import SECOND, Array, Mask, Records, opaque
 from edgedetect_agent.capture.packets import RST, SYN
 
 # The least payload of each size class but the first, which is for empty packets.
@@ -61,7 +61,7 @@ FLOW = np.dtype(
         ("gap_squares", "f8"),  # in seconds
         ("recent_bytes", "i8"),  # since the snapshot before
         ("recent_packets", "u4"),
-        ("look", "u4"),  # 0 in the first snapshot, and higher with age; see looks.py
+        ("look", "u4"),  # 0 in the first snapshot, and higher with age; see scoring_times.py
         ("gap_max", "f4"),
         ("fwd_size_max", "u4"),
         ("bwd_size_max", "u4"),
@@ -82,6 +82,21 @@ FLOW = np.dtype(
     ],
     align=True,
 )
+
+
+_COUNTS_ALONE = np.dtype(
+    {
+        "names": ["counts"],
+        "formats": [("u4", len(COUNTS))],
+        "offsets": [(FLOW.fields or {})[COUNTS[0]][1]],
+        "itemsize": FLOW.itemsize,
+    }
+)
+
+
+def counts_of(flows: Records) -> Array:
+    """A view with a column for each of COUNTS."""
+    return opaque(flows).view(_COUNTS_ALONE)["counts"]
 
 
 def packet_count(flows: Records) -> Array:

@@ -1,7 +1,7 @@
 """Packets in, incidents out: the one path that files and live interfaces share."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import chain, compress
+from itertools import chain
 
 import numpy as np
 
@@ -20,8 +20,8 @@ from edgedetect_agent.flows.table import FlowTable
 from edgedetect_agent.incidents.directory import Directory
 from edgedetect_agent.incidents.incident import Incident
 from edgedetect_agent.incidents.tracker import IncidentTracker
+from edgedetect_agent.pipeline.audience import Audience
 from edgedetect_agent.pipeline.steps import Step, capture_steps, prompt_steps
-from edgedetect_agent.protocols.events import Event
 from edgedetect_agent.protocols.reader import EventReader
 
 
@@ -42,6 +42,7 @@ class Pipeline:
         self.reader = EventReader(judge_request, surroundings.reads_names)
         self._detectors = [detector(surroundings) for detector in DETECTORS]
         (self.model_detector,) = (d for d in self._detectors if isinstance(d, ModelDetector))
+        self._audience = Audience(self._detectors)
         self._observer = observer
         self._featurizer = Featurizer()
 
@@ -87,23 +88,12 @@ class Pipeline:
         flows = from_clients(step.snapshots)
         hosts = self.surroundings.devices.observe(flows, step.events)
         if step.events:
-            self.tracker.directory.add(self.surroundings.devices.latest_names)
-            yield from self._hear(step.events)
+            yield from self._audience.hear(step.events)
         if len(rows := self._featurizer.rows(flows, step.events, hosts)):
             batch = FlowBatch(flows, rows, np.zeros(len(rows), dtype=np.uint8), hosts=hosts)
             yield from self._detect(batch)
             if self._observer:
                 self._observer(batch)
-
-    def _hear(self, events: list[Event]) -> Findings:
-        types = list(map(type, events))
-        present = set(types)
-        for detector in self._detectors:
-            wanted = present.intersection(detector.event_types or present)
-            if wanted == present:
-                yield from detector.on_events(events)
-            elif wanted:
-                yield from detector.on_events([*compress(events, map(wanted.__contains__, types))])
 
     def _detect(self, batch: FlowBatch) -> Findings:
         """Every detector reads the batch before any is asked to excuse another's findings."""

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from edgedetect_agent.batches import decay
-from edgedetect_agent.batches.arrays import Records, Strides, join
+from edgedetect_agent.batches.arrays import Gatherer, Records
 from edgedetect_agent.flows.record import FLOW
 from edgedetect_agent.flows.table import FlowTable
 from edgedetect_agent.protocols.events import Event
 from edgedetect_agent.protocols.reader import EventReader
 
 # Events wait for the snapshots of their time, but no longer once there are this many.
-MAX_WAITING_EVENTS = 4096
+MAX_WAITING_EVENTS = 6144
 _NO_SNAPSHOTS = np.empty(0, dtype=FLOW)
 
 
@@ -46,25 +46,12 @@ def capture_steps(
     batches: Iterable[Records], table: FlowTable, reader: EventReader
 ) -> Iterator[Step]:
     """A whole capture to its end, in large steps, which spread the fixed cost of each."""
-    strides = Strides(decay.STRIDE)
-    held: list[Records] = []
-
-    def gathered(pieces: Iterable[Records], to_the_last: bool) -> Iterator[Records]:
-        for piece in pieces:
-            for part, is_full in strides.cut(piece):
-                held.append(part)
-                if is_full:
-                    yield join(held)
-                    held.clear()
-        if to_the_last and held:
-            yield join(held)
-            held.clear()
-
+    snapshots = Gatherer(decay.STRIDE)
     for packets in batches:
         if reader.waiting > MAX_WAITING_EVENTS:
-            yield from prompt_steps(gathered(table.add(packets), True), table, reader)
+            yield from prompt_steps(snapshots.with_rest(table.add(packets)), table, reader)
         else:
-            for snapshots in gathered(table.add(packets), False):
-                yield Step(reader.take(int(snapshots["clock"][-1])), snapshots)
+            for stride in snapshots.whole(table.add(packets)):
+                yield Step(reader.take(int(stride["clock"][-1])), stride)
     reader.flush()
-    yield from prompt_steps(gathered(table.flush(), True), table, reader)
+    yield from prompt_steps(snapshots.with_rest(table.flush()), table, reader)

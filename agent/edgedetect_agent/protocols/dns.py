@@ -24,14 +24,14 @@ MAX_RECORDS = 64
 MAX_EVENTS = 8
 _MAX_NAME_BYTES, _MAX_POINTERS = 255, 16
 _HEADER = struct.Struct(">6H").unpack_from
+_IPV4 = struct.Struct(">I").unpack_from
 _QUESTION = struct.Struct(">HH").unpack_from
 _RECORD = struct.Struct(">HHIH").unpack_from
 _ANSWER, _OPCODE = 0x8000, 0x7800
 _NETBIOS_CLAIMS, _NETBIOS_GROUP = (5, 8, 9, 15), 0x80
 _CLASSES = frozenset((1, 3, 255))
 # Plain numbers, since looking up a member of an enum costs more than reading a record.
-_A, _AAAA, _CNAME = int(RecordType.A), int(RecordType.AAAA), int(RecordType.CNAME)
-_PTR, _SRV, _NETBIOS = int(RecordType.PTR), int(RecordType.SRV), int(RecordType.NETBIOS)
+_A, _AAAA, _NETBIOS = int(RecordType.A), int(RecordType.AAAA), int(RecordType.NETBIOS)
 _DNS = NameService.DNS
 # Lower case, with a question mark for each byte that is not visible ASCII, so that lengths stay.
 _SHOWN = bytes(byte if 32 <= byte < 127 else 63 for byte in range(256)).lower()
@@ -56,12 +56,10 @@ def read_dns(origin: Origin, data: bytes, service: NameService = _DNS) -> tuple[
         return ()
     if record_class & 0x7FFF not in _CLASSES:
         return ()
+    question = origin + (service, name, record_type, transaction)  # noqa: RUF005 (it is faster)
     if not flags & _ANSWER:
-        return (NameQuery(*origin, service, name, record_type, transaction),)
-    answer = NameAnswer(*origin, service, name, record_type, transaction, flags & 0xF)
-    if answers:
-        _add_records(answer, data, _records(data, end + 4, answers))
-    return (answer,)
+        return (NameQuery(*question),)
+    return (NameAnswer(*question, flags & 0xF, *_contents(data, _records(data, end + 4, answers))),)
 
 
 def read_dns_segment(origin: Origin, data: bytes) -> list[Event]:
@@ -101,9 +99,8 @@ def read_mdns(origin: Origin, data: bytes) -> list[Event]:
     except _DAMAGE:
         pass
     for name, records in owners.items():
-        answer = NameAnswer(*origin, NameService.MDNS, name, records[0][1], transaction)
-        _add_records(answer, data, records)
-        events.append(answer)
+        question = NameService.MDNS, name, records[0][1], transaction
+        events.append(NameAnswer(*origin, *question, 0, *_contents(data, records)))
     if len(events) > MAX_EVENTS:
         # The names of hosts matter more than those of their services.
         events.sort(key=lambda event: not getattr(event, "addresses", ()))
@@ -166,8 +163,10 @@ def _records(data: bytes, position: int, count: int) -> list[_Record]:
     return records
 
 
-def _add_records(answer: NameAnswer, data: bytes, records: list[_Record]) -> None:
-    least_ttl, total = 2**32, 0
+def _contents(data: bytes, records: list[_Record]) -> tuple[tuple[int, ...], int, int]:
+    """The `addresses`, `data_bytes` and `ttl` of an answer."""
+    addresses: tuple[int, ...] = ()
+    least_ttl, total = records[0][2] if records else 0, 0
     for _, kind, ttl, start, size in records:
         total += size
         if ttl < least_ttl:
@@ -175,20 +174,10 @@ def _add_records(answer: NameAnswer, data: bytes, records: list[_Record]) -> Non
         if start + size > len(data):
             break
         if kind == _A and size == 4:
-            answer.addresses += (IPV4_PREFIX | int.from_bytes(data[start : start + 4]),)
+            addresses += (IPV4_PREFIX + _IPV4(data, start)[0],)
         elif kind == _AAAA and size == 16:
-            answer.addresses += (int.from_bytes(data[start : start + 16]),)
-        elif kind in (_CNAME, _PTR, _SRV):
-            as_utf8 = answer.service is not _DNS
-            try:
-                target = _read_name(data, start + 6 * (kind == _SRV), as_utf8)[0]
-            except _DAMAGE:
-                break
-            if kind == _CNAME:
-                answer.aliases += (target,)
-            else:
-                answer.targets += (target,)
-    answer.ttl, answer.data_bytes = least_ttl if records else 0, total
+            addresses += (int.from_bytes(data[start : start + 16]),)
+    return addresses, total, least_ttl
 
 
 @lru_cache(maxsize=2048)
@@ -216,6 +205,5 @@ def _read_name(data: bytes, position: int, as_utf8: bool = False) -> tuple[str, 
         if 64 <= length < 0xC0 or size >= _MAX_NAME_BYTES or pointers > _MAX_POINTERS:
             raise ValueError("not a name")
     raw = b".".join(labels)
-    return printable(raw).lower() if as_utf8 else raw.translate(
-        _SHOWN
-    ).decode(), end or position + 1
+    name = printable(raw).lower() if as_utf8 else raw.translate(_SHOWN).decode()
+    return name, end or position + 1

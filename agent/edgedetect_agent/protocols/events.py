@@ -62,6 +62,8 @@ class RecordType(IntEnum):
 
 
 NO_SUCH_NAME = 3
+# What a client asks for in order to connect.
+ADDRESS_TYPES = frozenset(map(int, (RecordType.A, RecordType.AAAA, RecordType.HTTPS)))
 
 
 class NameQuery(Event, gc=False):
@@ -86,8 +88,6 @@ class NameAnswer(Event, gc=False):
     transaction: int = 0
     rcode: int = 0
     addresses: tuple[int, ...] = ()
-    aliases: tuple[str, ...] = ()  # the targets of CNAME records
-    targets: tuple[str, ...] = ()  # the targets of PTR and SRV records
     data_bytes: int = 0  # the data of all answer records together, as their headers state it
     ttl: int = 0  # the least of the answer records, in seconds
     announced: bool = False  # a NetBIOS registration or refresh, which nobody asked for

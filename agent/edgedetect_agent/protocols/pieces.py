@@ -1,5 +1,7 @@
 """The opening of a byte stream, from pieces that come in any order and may leave gaps."""
 
+from typing import overload
+
 # Twice the largest hello that browsers send, and the usual limit of a server on a request's head.
 MAX_STREAM_BYTES = 8192
 # Chrome cuts its QUIC hello into some twenty frames and shuffles them.
@@ -7,7 +9,7 @@ MAX_PIECES = 64
 
 
 class Pieces:
-    """Sliced like bytes, except that a slice stops at the first gap."""
+    """Read like bytes. A slice stops at the first gap, and a byte in a gap is an IndexError."""
 
     __slots__ = ("_runs", "added")
 
@@ -29,7 +31,13 @@ class Pieces:
             else:
                 runs.append((start, piece))
 
-    def __getitem__(self, span: slice) -> bytes:
+    @overload
+    def __getitem__(self, span: int) -> int: ...
+    @overload
+    def __getitem__(self, span: slice) -> bytes: ...
+    def __getitem__(self, span: int | slice) -> int | bytes:
+        if isinstance(span, int):
+            return self[span : span + 1][0]
         for start, run in self._runs:
             if start <= span.start < start + len(run):
                 return run[span.start - start : span.stop - start]

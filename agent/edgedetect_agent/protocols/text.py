@@ -16,3 +16,8 @@ def printable(raw: bytes, limit: int = MAX_TEXT) -> str:
 def host_name(raw: bytes) -> str:
     """The name in lower case, or nothing if no host could have it."""
     return raw.lower().decode().removesuffix(".") if _HOST.fullmatch(raw) else ""
+
+
+def is_name(host: str) -> bool:
+    """An HTTP host or a hello's name may be an address, which no name's last label looks like."""
+    return bool(host) and not host[-1].isdigit() and ":" not in host

@@ -3,16 +3,13 @@
 Only lengths and the name itself are read, so a gap elsewhere in the hello does no harm.
 """
 
-import struct
-
 from edgedetect_agent.protocols.pieces import Pieces
 from edgedetect_agent.protocols.text import host_name
 
 _RECORD_HEADER_BYTES, _HANDSHAKE, _CLIENT_HELLO = 5, 22, 1
 # Browsers send about twenty.
-_MAX_EXTENSIONS = 64
+_EACH_EXTENSION = range(64)
 _MAX_RECORDS = 64
-_EXTENSION, _SERVER_NAME = struct.Struct(">HH").unpack, 0
 
 
 def name_in_records(stream: bytes | Pieces) -> str | None:
@@ -20,7 +17,7 @@ def name_in_records(stream: bytes | Pieces) -> str | None:
     head = stream[0:9]
     if len(head) < 9:
         return None
-    if (head[3] << 8 | head[4]) >= 4 + (head[7] << 8 | head[8]):
+    if head[3] * 256 + head[4] >= 4 + head[7] * 256 + head[8]:
         return name_in_hello(stream, _RECORD_HEADER_BYTES)
     hello, position = Pieces(), 0
     for count in range(_MAX_RECORDS):
@@ -36,25 +33,24 @@ def name_in_records(stream: bytes | Pieces) -> str | None:
 def name_in_hello(stream: bytes | Pieces, start: int) -> str | None:
     """The name; an empty one if the hello has none; or None if a part that is needed is missing."""
     try:
-        head = stream[start : start + 39]
-        if head[0] != _CLIENT_HELLO:
+        if stream[start] != _CLIENT_HELLO:
             return None
-        end = start + 4 + (head[2] << 8 | head[3])
-        position = start + 39 + head[38]
-        size = stream[position : position + 2]
-        position += 2 + (size[0] << 8 | size[1])
-        position += 3 + stream[position : position + 1][0]
-        for _ in range(_MAX_EXTENSIONS):
-            if position + 4 > end:
+        last = start + stream[start + 2] * 256 + stream[start + 3]
+        # Past the session's id, the cipher suites and the compression methods.
+        position = start + 39 + stream[start + 38]
+        position += 2 + stream[position] * 256 + stream[position + 1]
+        position += 3 + stream[position]
+        for _ in _EACH_EXTENSION:
+            if position > last:
                 break
-            kind, length = _EXTENSION(stream[position : position + 4])
-            following = position + 4 + length
-            if kind == _SERVER_NAME:
-                entry = stream[position + 4 : following]
-                if len(entry) < following - position - 4:
+            # The server name is the extension of type 0.
+            if not (stream[position + 1] or stream[position]):
+                length = stream[position + 2] * 256 + stream[position + 3]
+                entry = stream[position + 4 : position + 4 + length]
+                if len(entry) < length:
                     return None
-                return host_name(entry[5 : 5 + int.from_bytes(entry[3:5])])
-            position = following
-    except (IndexError, struct.error):
+                return host_name(entry[5 : 5 + entry[3] * 256 + entry[4]]) if length > 5 else ""
+            position += 4 + stream[position + 2] * 256 + stream[position + 3]
+    except IndexError:
         return None
     return ""

@@ -9,12 +9,12 @@ from msgspec import Struct
 
 from edgedetect_agent.batches.addresses import PRIVATE_NETWORKS, is_ipv4, numbers, within
 from edgedetect_agent.batches.arrays import SECOND, Array, Mask, Records
+from edgedetect_agent.batches.memory import Memory
 from edgedetect_agent.capture.packets import ACK, SYN
 from edgedetect_agent.domains.ownership import Domain, domain_of
 from edgedetect_agent.features.context import DNS_PORT, FAMILIAR_SECONDS, Columns
 from edgedetect_agent.features.signs import grid
 from edgedetect_agent.features.signs.clients import ClientHistory
-from edgedetect_agent.features.signs.memory import Memory
 from edgedetect_agent.features.signs.ports import TELNET_PORT, TOOL_PORTS, USUAL_PORTS
 from edgedetect_agent.features.signs.requests import Requests
 from edgedetect_agent.features.signs.rhythm import Rhythm
@@ -30,6 +30,7 @@ from edgedetect_agent.protocols.events import (
     NameService,
     TlsHello,
 )
+from edgedetect_agent.protocols.text import is_name
 
 # Each memory holds between this many and twice as many. Together they take about 12 MB when full.
 MAX_ADDRESSES, MAX_DOMAINS, MAX_CONTACTS, MAX_WEB_CONTACTS, MAX_CLIENTS = (
@@ -60,22 +61,12 @@ _HTTPS_PORT = 443
 _CLOCK, _DNS = attrgetter("clock"), NameService.DNS
 
 
-class _Name(Struct, frozen=True, gc=False):
-    """The unpopular domain behind an address."""
-
-    registered: str = ""
-    dynamic_dns: bool = False
-
-
-_WELL_KNOWN = _Name()
-
-
 class _Contact(Struct, gc=False):
     """One client's dealings with one port of one server."""
 
     rhythm: Rhythm
     last_seen: int
-    name: _Name | None
+    name: Domain | None
     bare: bool = False
     counted: bool = False
     nameless_hello: bool = False
@@ -87,7 +78,7 @@ class SignReader:
 
     def __init__(self) -> None:
         self._waiting: list[Event] = []
-        self._names: Memory[_Name] = Memory(MAX_ADDRESSES)
+        self._names: Memory[Domain] = Memory(MAX_ADDRESSES)
         self._asked: Memory[bool] = Memory(MAX_DOMAINS)
         self._contacts: Memory[_Contact] = Memory(MAX_CONTACTS)
         self._requests: Memory[Requests] = Memory(MAX_WEB_CONTACTS)
@@ -117,31 +108,33 @@ class SignReader:
         chosen, hosts = flows.take(rows), hosts.take(rows)
         quiet = (chosen["recent_bytes"] < QUIET_BYTES) & (chosen["fwd_data_packets"] > 2)
         facts = (
-            rows,
-            is_contact[rows],
-            failing[rows] > 0.5,
-            *(chosen[name] for name in ("clock", "start", "end", "dest_port", "recent_bytes")),
+            *(chosen[name] for name in ("start", "end", "dest_port", "recent_bytes")),
             chosen["first_flags"] & (SYN | ACK) == SYN,
             quiet,
             ~hosts["dest_local"],
             hosts["dest_local"] & ~hosts["src_local"],
             _is_public_ipv4(chosen["src"]),
         )
+        ends = numbers(chosen["src"]), numbers(chosen["dest"])
         events, taken = self._waiting, 0
+        clocks = np.fromiter(map(_CLOCK, events if len(rows) else ()), dtype=np.int64)
         found: dict[int, tuple[float, ...]] = {}
-        for src, dest, (row, contact, fails, clock, *flow) in zip(
-            numbers(chosen["src"]),
-            numbers(chosen["dest"]),
-            zip(*(each.tolist() for each in facts), strict=True),
+        for row, contact, fails, due, flow in zip(
+            rows.tolist(),
+            is_contact[rows].tolist(),
+            (failing[rows] > 0.5).tolist(),
+            clocks.searchsorted(chosen["clock"]).tolist(),
+            zip(*ends, *(each.tolist() for each in facts), strict=True),
             strict=True,
         ):
-            if taken < len(events) and events[taken].clock < clock:
-                self._take(events[taken : (taken := bisect_left(events, clock, taken, key=_CLOCK))])
-            if contact and (values := self._of_contact(src, dest, *flow)):
+            if due > taken:
+                self._take(events[taken:due])
+                taken = due
+            if contact and (values := self._of_contact(*flow)):
                 found[row] = values
-            if fails and (client := self._clients.get(src)):
+            if fails and (client := self._clients[flow[0]]):
                 expected[row] = client.expected_failures > 0.5
-                if flow[2] == DNS_PORT and client.missing_domains > 1:
+                if flow[4] == DNS_PORT and client.missing_domains > 1:
                     signs[row, _LOOK_UPS] = client.look_up_signs()
         del events[:taken]
         if found:
@@ -159,38 +152,38 @@ class SignReader:
                     self._take_answer(event)
             elif type(event) is TlsHello:
                 if event.server_name and not event.server_name[-1].isdigit():
-                    self._name((event.dest,), domain_of(event.server_name))
+                    self._name(event.dest, domain_of(event.server_name))
                 else:
                     key = event.src, event.dest, event.dest_port
                     self._contact(key, event.clock).nameless_hello = True
             elif type(event) is HttpRequest:
                 key = event.src, event.dest, event.dest_port
                 # Anybody can claim a popular host, so only a look-up vouches for one.
-                if _is_name(event.host) and not (domain := domain_of(event.host)).popular:
-                    self._name((event.dest,), domain)
+                if is_name(event.host) and not (domain := domain_of(event.host)).popular:
+                    self._name(event.dest, domain)
                 contact = self._contact(key, event.clock)
                 contact.rhythm.add(event.clock)
-                contact.bare |= event.whole_head and not _is_name(event.host)
-                if not (requests := self._requests.get(key)):
+                contact.bare |= event.whole_head and not is_name(event.host)
+                if not (requests := self._requests[key]):
                     self._requests.put(key, requests := Requests(event.clock))
                 requests.add_request(event)
             elif type(event) is HttpResponse and (
-                requests := self._requests.get((event.dest, event.src, event.src_port))
+                requests := self._requests[event.dest, event.src, event.src_port]
             ):
                 requests.add_response(event)
 
     def _take_answer(self, answer: NameAnswer) -> None:
-        client, domain = self._client(answer.dest, answer.clock), domain_of(answer.name)
-        client.looks_up = True
-        self._name(answer.addresses, domain)
+        client = self._clients[answer.dest] or self._client(answer.dest, answer.clock)
+        client.looks_up, domain = True, domain_of(answer.name)
+        for address in answer.addresses:
+            self._name(address, domain)
         if domain.popular:
             client.add_popular_name(answer.name)
         # Reverse look-ups, blocklists and search domains all ask below a domain that does exist.
         for_domain = not (domain.popular or domain.local) and (
             answer.name.removeprefix("www.") == domain.registered
         )
-        key = hash((answer.dest, domain.registered))
-        is_new = for_domain and not self._asked.get(key)
+        is_new = for_domain and not self._asked[key := hash((answer.dest, domain.registered))]
         if answer.rcode:
             client.add_failure(
                 expected=not (is_new or (for_domain and client.missing_domains > FEW_DOMAINS))
@@ -203,21 +196,19 @@ class SignReader:
                 client.missing_domains += 1
                 client.missing_randomness += randomness(domain.registered)
 
-    def _name(self, addresses: Sequence[int], domain: Domain) -> None:
-        known = domain.popular or domain.local
-        entry = _WELL_KNOWN if known else _Name(domain.registered, domain.dynamic_dns)
-        for address in addresses:
-            self._names.put(address, entry)
+    def _name(self, address: int, domain: Domain) -> None:
+        if self._names.get(address) is not domain:
+            self._names.put(address, domain)
 
     def _client(self, address: int, clock: int) -> ClientHistory:
-        if not (client := self._clients.get(address)):
+        if not (client := self._clients[address]):
             self._clients.put(address, client := ClientHistory(clock))
         return client
 
     def _contact(self, key: tuple[int, int, int], clock: int) -> _Contact:
-        contact = self._contacts.get(key)
+        contact = self._contacts[key]
         if not contact or clock - contact.last_seen > FORGOTTEN:
-            contact = _Contact(Rhythm(clock, clock), clock, self._names.get(key[1]))
+            contact = _Contact(Rhythm(clock, clock), clock, self._names[key[1]])
             self._contacts.put(key, contact)
         elif clock > contact.last_seen:
             contact.last_seen = clock
@@ -238,11 +229,10 @@ class SignReader:
         public: bool,
     ) -> tuple[float, ...] | None:
         """The values of `grid.OF_CONTACT`, or None where there is nothing to tell."""
-        key, name = (src, dest, port), self._names.get(dest)
-        requests = self._requests.get(key)
-        if not requests and (
-            inbound or (name is _WELL_KNOWN if outside else port not in TOOL_PORTS)
-        ):
+        key, name = (src, dest, port), self._names[dest]
+        requests = self._requests[key]
+        is_well_known = name is not None and (name.popular or name.local)
+        if not requests and (inbound or (is_well_known if outside else port not in TOOL_PORTS)):
             return None
         contact = self._contact(key, start)
         contact.last_seen = max(contact.last_seen, end)
@@ -263,8 +253,9 @@ class SignReader:
         if inbound:
             return *(0,) * len(grid.OF_DESTINATION | grid.OF_TIMING), *web, 0, 0, 0
         name = contact.name = contact.name or name
+        unpopular = name if name and not (name.popular or name.local) else None
         if contact.randomness is None and name:
-            contact.randomness = randomness(name.registered) if name.registered else 0
+            contact.randomness = randomness(name.registered) if unpopular else 0
         client = self._client(src, end)
         client.fade(end)
         # An HTTP connection that is merely kept open is no session. Its requests are what counts.
@@ -273,8 +264,8 @@ class SignReader:
             outside,
             unusual,
             port in TOOL_PORTS or (outside and port == TELNET_PORT and rhythm.check_ins == 1),
-            bool(name and name.registered),
-            bool(name and name.dynamic_dns),
+            bool(unpopular),
+            bool(unpopular and unpopular.dynamic_dns),
             contact.randomness or 0,
             not name and (contact.bare or not outside),
             contact.nameless_hello,
@@ -291,10 +282,6 @@ def _is_public_ipv4(addresses: Array) -> Mask:
     private = np.any([within(addresses, network) for network in PRIVATE_NETWORKS], axis=0)
     public: Mask = is_ipv4(addresses) & ~private
     return public
-
-
-def _is_name(host: str) -> bool:
-    return bool(host) and not host[-1].isdigit() and ":" not in host
 
 
 def _contacts(flows: Records, outcomes: Outcomes, context: Columns) -> Mask:
