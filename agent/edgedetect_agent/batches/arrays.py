@@ -1,10 +1,11 @@
 """Array types, and the few array idioms that the packet path shares."""
 
+import mmap
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
 Mask = NDArray[np.bool_]
@@ -14,6 +15,15 @@ Records = NDArray[np.void]
 
 # Every time and duration in the packet path is a whole number of microseconds.
 SECOND = 1_000_000
+
+
+def untouched(count: int, dtype: DTypeLike) -> Array:
+    """Zeros that take no memory until they are written.
+
+    They come from the kernel, since malloc may hand out a block that it has to clear.
+    """
+    memory = mmap.mmap(-1, max(count, 1) * np.dtype(dtype).itemsize, mmap.MAP_PRIVATE)
+    return np.frombuffer(memory, dtype, count)
 
 
 def opaque(records: Records) -> Records:

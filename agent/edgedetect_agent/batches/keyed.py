@@ -1,13 +1,12 @@
 """Look-up and grouping by key for whole arrays at once."""
 
-import mmap
 import secrets
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from edgedetect_agent.batches.arrays import Array, Indices, Mask, Records, opaque
+from edgedetect_agent.batches.arrays import Array, Indices, Mask, Records, opaque, untouched
 
 Keys = NDArray[np.uint64]
 
@@ -125,9 +124,7 @@ class KeyedTable:
     """At most `capacity` records in one array. Memory is touched only as slots come into use."""
 
     def __init__(self, dtype: DTypeLike, capacity: int) -> None:
-        # From the kernel, since malloc may hand out a block that it has to clear, and so touches.
-        untouched = mmap.mmap(-1, max(capacity, 1) * np.dtype(dtype).itemsize, mmap.MAP_PRIVATE)
-        self.rows: Records = np.frombuffer(untouched, dtype, capacity)
+        self.rows: Records = untouched(capacity, dtype)
         self._keys: Keys = np.empty(0, dtype=np.uint64)
         self.slots: Indices = np.empty(0, dtype=np.intp)
         # The slots that were in use and no longer are. All others that are free lie above them.

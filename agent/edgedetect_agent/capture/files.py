@@ -44,7 +44,7 @@ def check_readable(paths: Iterable[Path]) -> None:
     for path in paths:
         if path != STANDARD_INPUT and not (path.is_fifo() or path.is_char_device()):
             with _open(path) as stream:
-                _parser_for(next(_chunks(stream, 4))[:4], str(path))
+                _parser_for(b"".join(next(_chunks(stream, 4))), str(path))
 
 
 @contextmanager
@@ -71,27 +71,32 @@ def _showing_progress(stream: BufferedIOBase, name: str) -> Iterator[Callable[[]
         yield lambda: update(completed=os.lseek(descriptor, 0, os.SEEK_CUR))
 
 
-def _chunks(stream: BufferedIOBase, size: int) -> Iterator[bytes]:
+def _chunks(stream: BufferedIOBase, size: int) -> Iterator[list[bytes]]:
     # Gathered from small reads: a large one would drop what it had inflated when gzip fails.
-    pieces, room = [], size
+    pieces: list[bytes] = []
+    room = size
     try:
-        while piece := stream.read1(room):
-            pieces.append(piece)
-            if not (room := room - len(piece)):
-                yield b"".join(pieces)
+        while True:
+            pieces.append(stream.read1(room))
+            if not pieces[-1]:
+                break
+            if not (room := room - len(pieces[-1])):
+                yield pieces
                 pieces, room = [], size
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        yield b"".join(pieces)
+        yield pieces
         raise pcap.DamageError("compressed data that is cut off or damaged") from error
-    yield b"".join(pieces)
+    yield pieces
 
 
-def _parse(chunks: Iterator[bytes], name: str) -> Iterator[Frames]:
+def _parse(chunks: Iterator[list[bytes]], name: str) -> Iterator[Frames]:
     parser: pcap.PcapParser | pcapng.PcapngParser | None = None
     rest = b""
-    for chunk in chunks:
-        data, position = b"".join((rest, chunk, PADDING)), 0
-        parser = parser or _parser_for(chunk[:4], name)
+    for pieces in chunks:
+        parser = parser or _parser_for(b"".join(pieces)[:4], name)
+        data, position = b"".join((rest, *pieces, PADDING)), 0
+        # Or the chunk would be in memory twice for as long as its packets are examined.
+        pieces.clear()
         while True:
             frames, reached = parser.parse(data, position)
             if frames:

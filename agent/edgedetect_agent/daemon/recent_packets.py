@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from edgedetect_agent.batches.addresses import ADDRESS, from_number, numbers, to_number, within
-from edgedetect_agent.batches.arrays import SECOND, Mask, Records, opaque
+from edgedetect_agent.batches.arrays import SECOND, Mask, Records, opaque, untouched
 from edgedetect_agent.capture.decoder import Payloads
 from edgedetect_agent.capture.frames import gather
 from edgedetect_agent.capture.packets import ACK, ARP
@@ -58,7 +58,7 @@ class RecentPackets:
 
     def __init__(self, keep: Callable[[Incident, bytes], None]) -> None:
         self._keep = keep
-        self._ring: Records = np.zeros(MAX_PACKETS, dtype=_KEPT)
+        self._ring: Records = untouched(MAX_PACKETS, _KEPT)
         self._count = 0
         self._named: deque[Event] = deque(maxlen=MAX_NAMED)
         self._waiting: deque[_Waiting] = deque()

@@ -105,7 +105,9 @@ class DeviceHabits(Detector):
         """Only the flows that the model took for no known attack count."""
         counted = batch.hosts["src_local"] & (batch.predicted == BENIGN)
         counted &= batch.snapshots["proto"] != ARP
-        flows, hosts = select(batch.snapshots, counted), select(batch.hosts, counted)
+        flows, hosts = batch.snapshots, batch.hosts
+        if not counted.all():
+            flows, hosts = select(flows, counted), select(hosts, counted)
         # A forged source is rarely answered, and does not come back. On a one-way mirror nothing
         # is answered, but a handshake shows in the client's packets too.
         is_real = Outcomes(flows).established | (hosts["device_age"] >= WINDOW / SECOND)

@@ -82,10 +82,13 @@ class HostContext:
         columns = self._of_client(flows, outcomes)
         # A forged source is seen once. Kept out of the other tables, it cannot flush them.
         returning = columns["client_snapshots_3600s"] > 1.01
-        known = select(flows, returning)
-        for name, values in self._of_targets(known, Outcomes(known)).items():
-            columns[name] = np.zeros(len(flows))
-            columns[name][returning] = values
+        if returning.all():
+            columns |= self._of_targets(flows, outcomes)
+        else:
+            known = select(flows, returning)
+            for name, values in self._of_targets(known, Outcomes(known)).items():
+                columns[name] = np.zeros(len(flows))
+                columns[name][returning] = values
         visit_gaps = np.where(returning, columns.pop("visit_gap"), NEVER)
         return columns | self._of_server(flows, outcomes, visit_gaps)
 

@@ -4,7 +4,16 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from edgedetect_agent.batches.arrays import SECOND, Array, Indices, Records, Strides, join, select
+from edgedetect_agent.batches.arrays import (
+    SECOND,
+    Array,
+    Indices,
+    Records,
+    Strides,
+    join,
+    select,
+    untouched,
+)
 from edgedetect_agent.batches.keyed import Groups, KeyedTable, Runs
 from edgedetect_agent.flows.accumulate import accumulate
 from edgedetect_agent.flows.boundaries import IDLE_TIMEOUT, find_boundaries, flow_keys
@@ -35,7 +44,9 @@ class FlowTable:
         self._strides = Strides(STRIDE)
         self._packets = 0
         # By slot, and apart, so that timers and eviction scan them without reading whole records.
-        self._due, self._deadline, self._worth = np.zeros((3, max_flows + STRIDE), dtype=np.int64)
+        self._due, self._deadline, self._worth = (
+            untouched(max_flows + STRIDE, np.int64) for _ in range(3)
+        )
 
     def __len__(self) -> int:
         return len(self._table)

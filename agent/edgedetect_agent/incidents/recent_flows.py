@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from edgedetect_agent.batches.arrays import Records, join, opaque, select
+from edgedetect_agent.batches.arrays import Records, join, opaque, select, untouched
 from edgedetect_agent.batches.keyed import hashed
 from edgedetect_agent.detectors.findings import FINDING, KINDS, Activity, copy_flows
 
@@ -31,7 +31,7 @@ class RecentFlows:
     """Rows are numbered from 1 in the order in which they came, which is that of their clock."""
 
     def __init__(self) -> None:
-        self._buffer: Records = np.zeros(LOOK_BACK + 2 * _SURPLUS, dtype=RECENT_FLOW)
+        self._buffer: Records = untouched(LOOK_BACK + 2 * _SURPLUS, RECENT_FLOW)
         self._length, self._first_row = 0, 1
         self._is_flood = np.array([kind.activity is Activity.FLOOD for kind in KINDS])
 

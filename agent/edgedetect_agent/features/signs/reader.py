@@ -154,21 +154,21 @@ class SignReader:
                 if event.server_name and not event.server_name[-1].isdigit():
                     self._name(event.dest, domain_of(event.server_name))
                 else:
-                    key = event.src, event.dest, event.dest_port
-                    self._contact(key, event.clock).nameless_hello = True
+                    key = _contact_key(event.src, event.dest, event.dest_port)
+                    self._contact(key, event.dest, event.clock).nameless_hello = True
             elif type(event) is HttpRequest:
-                key = event.src, event.dest, event.dest_port
+                key = _contact_key(event.src, event.dest, event.dest_port)
                 # Anybody can claim a popular host, so only a look-up vouches for one.
                 if is_name(event.host) and not (domain := domain_of(event.host)).popular:
                     self._name(event.dest, domain)
-                contact = self._contact(key, event.clock)
+                contact = self._contact(key, event.dest, event.clock)
                 contact.rhythm.add(event.clock)
                 contact.bare |= event.whole_head and not is_name(event.host)
                 if not (requests := self._requests[key]):
                     self._requests.put(key, requests := Requests(event.clock))
                 requests.add_request(event)
             elif type(event) is HttpResponse and (
-                requests := self._requests[event.dest, event.src, event.src_port]
+                requests := self._requests[_contact_key(event.dest, event.src, event.src_port)]
             ):
                 requests.add_response(event)
 
@@ -205,10 +205,10 @@ class SignReader:
             self._clients.put(address, client := ClientHistory(clock))
         return client
 
-    def _contact(self, key: tuple[int, int, int], clock: int) -> _Contact:
+    def _contact(self, key: int, server: int, clock: int) -> _Contact:
         contact = self._contacts[key]
         if not contact or clock - contact.last_seen > FORGOTTEN:
-            contact = _Contact(Rhythm(clock, clock), clock, self._names[key[1]])
+            contact = _Contact(Rhythm(clock, clock), clock, self._names[server])
             self._contacts.put(key, contact)
         elif clock > contact.last_seen:
             contact.last_seen = clock
@@ -229,12 +229,12 @@ class SignReader:
         public: bool,
     ) -> tuple[float, ...] | None:
         """The values of `grid.OF_CONTACT`, or None where there is nothing to tell."""
-        key, name = (src, dest, port), self._names[dest]
+        key, name = _contact_key(src, dest, port), self._names[dest]
         requests = self._requests[key]
         is_well_known = name is not None and (name.popular or name.local)
         if not requests and (inbound or (is_well_known if outside else port not in TOOL_PORTS)):
             return None
-        contact = self._contact(key, start)
+        contact = self._contact(key, dest, start)
         contact.last_seen = max(contact.last_seen, end)
         rhythm, unusual = contact.rhythm, port not in USUAL_PORTS
         if not contact.counted:
@@ -275,6 +275,11 @@ class SignReader:
             client.popular_names.bit_count(),
             client.odd_destinations,
         )
+
+
+def _contact_key(client: int, server: int, port: int) -> int:
+    """One number takes a third of the memory that a tuple of three does."""
+    return (client << 128 | server) << 16 | port
 
 
 def _is_public_ipv4(addresses: Array) -> Mask:
