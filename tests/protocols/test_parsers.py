@@ -92,12 +92,12 @@ def test_local_name_services():
             *(udp(netbios.NBNSHeader() / each, 137, 137) for each in (claim, group, response)),
         ]
     )
-    assert [fields(event, "service name addresses targets announced") for event in events] == [
-        ("mDNS", "küche._ipp._tcp.local", (), ("printer.local",), False),
-        ("mDNS", "printer.local", (number(CLIENT),), (), False),
-        ("LLMNR", "wpad", (number(SERVER),), (), False),
-        ("NetBIOS", "nas", (number(CLIENT),), (), True),
-        ("NetBIOS", "wpad", (number(SERVER),), (), False),
+    assert [fields(event, "service name addresses announced") for event in events] == [
+        ("mDNS", "küche._ipp._tcp.local", (), False),
+        ("mDNS", "printer.local", (number(CLIENT),), False),
+        ("LLMNR", "wpad", (number(SERVER),), False),
+        ("NetBIOS", "nas", (number(CLIENT),), True),
+        ("NetBIOS", "wpad", (number(SERVER),), False),
     ]
 
 

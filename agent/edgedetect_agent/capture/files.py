@@ -27,6 +27,7 @@ def read_frames(path: Path, chunk_bytes: int = CHUNK_BYTES) -> Generator[Frames,
     """Every frame up to the end, or with a warning up to where the file is cut or damaged."""
     name = "Standard input" if path == STANDARD_INPUT else str(path)
     count = 0
+    _keep_heap()
     with _open(path) as stream, _showing_progress(stream, path.name) as show:
         try:
             for frames in _parse(_chunks(stream, chunk_bytes), name):
@@ -45,6 +46,14 @@ def check_readable(paths: Iterable[Path]) -> None:
         if path != STANDARD_INPUT and not (path.is_fifo() or path.is_char_device()):
             with _open(path) as stream:
                 _parser_for(b"".join(next(_chunks(stream, 4))), str(path))
+
+
+def _keep_heap() -> None:
+    """Or malloc would give each batch's memory back to the kernel, and fault it in for the next.
+
+    It keeps up to twice the size of the largest block that was ever freed.
+    """
+    bytes(8 << 20)
 
 
 @contextmanager

@@ -100,7 +100,8 @@ def _tallies(packets: Records, size: Array, flags: Array, forward: Mask, turns: 
     traits = (packets["dns_failure"].view("u1") << 2 | packets["fragment"].view("u1") << 1) | turns
     kinds = (traits << 4 | flags & 0xF).astype(np.intp) << 4
     kinds |= _SIZE_CLASS.take(size, mode="clip") << 1 | forward
-    return _TALLIES.take(kinds, axis=1)
+    words: Array = _TALLIES.take(kinds, axis=1)
+    return words
 
 
 def _all_tallies() -> Array:
@@ -123,7 +124,8 @@ def _all_tallies() -> Array:
     table = np.zeros((len(forward), -(-len(COUNTS) // 4) * 4), dtype=np.uint16)
     for place, name in enumerate(COUNTS):
         table[:, place] = counted[name] != 0
-    return table.view(np.uint64).T.copy()
+    words: Array = table.view(np.uint64).T.copy()
+    return words
 
 
 _TALLIES = _all_tallies()

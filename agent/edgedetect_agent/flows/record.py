@@ -5,9 +5,10 @@ answer, `reply` is set and the initiator is `dest`.
 """
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from edgedetect_agent.batches.addresses import ADDRESS
-from edgedetect_agent.batches.arrays import SECOND, Array, Mask, Records, opaque
+from edgedetect_agent.batches.arrays import SECOND, Array, Mask, Records
 from edgedetect_agent.capture.packets import RST, SYN
 
 # The least payload of each size class but the first, which is for empty packets.
@@ -84,19 +85,10 @@ FLOW = np.dtype(
 )
 
 
-_COUNTS_ALONE = np.dtype(
-    {
-        "names": ["counts"],
-        "formats": [("u4", len(COUNTS))],
-        "offsets": [(FLOW.fields or {})[COUNTS[0]][1]],
-        "itemsize": FLOW.itemsize,
-    }
-)
-
-
 def counts_of(flows: Records) -> Array:
-    """A view with a column for each of COUNTS."""
-    return opaque(flows).view(_COUNTS_ALONE)["counts"]
+    """A view with a column for each of COUNTS, which lie side by side in a record."""
+    first = flows[COUNTS[0]]
+    return as_strided(first, (len(flows), len(COUNTS)), (*first.strides, first.itemsize))
 
 
 def packet_count(flows: Records) -> Array:
