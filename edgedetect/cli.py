@@ -10,7 +10,7 @@ import sys
 import click
 
 from edgedetect import commands
-from edgedetect_shared.errors import UserError
+from edgedetect_shared.errors import UserError, describe_os_error
 from edgedetect_shared.text.words import printable
 
 USER_ERROR_STATUS = 2
@@ -50,9 +50,7 @@ def main() -> None:
     except UserError as error:
         _refuse(str(error))
     except OSError as error:
-        if error.filename is None:
-            _refuse(f"{error.strerror or error}.")
-        _refuse(f"{error.filename}: {error.strerror}. Check the path and its permissions.")
+        _refuse(describe_os_error(error))
 
 
 class _PlainText(logging.Formatter):

@@ -2,17 +2,18 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from edgedetect.api.running import progress as progress
 from edgedetect_shared.system.outputs import OutputKind
-from edgedetect_shared.system.progress import progress_bar
 
 if TYPE_CHECKING:
+    from edgedetect_lab.data.hold_out import HoldOut
+    from edgedetect_lab.data.reading import ReadingOptions
     from edgedetect_lab.data.scores import Scores
 
 data_argument = click.argument("data", nargs=-1, required=True, type=click.Path(path_type=Path))
@@ -39,12 +40,49 @@ recipe_option = click.option(
         "extra."
     ),
 )
+architecture_option = click.option(
+    "--architecture",
+    metavar="NAME",
+    help="The widths of the hidden layers, as in mlp:256,128, or your own class as FILE.py:Name.",
+)
+encoder_option = click.option(
+    "--encoder",
+    type=click.Choice(["ramps", "paper", "paper-no-pca"], case_sensitive=False),
+    help="How columns become the model's inputs.  [default: the recipe's]",
+)
+
+
+def _numbers(_: click.Context, __: click.Parameter, text: str | None) -> tuple[float, ...]:
+    try:
+        return tuple(map(float, text.split(","))) if text else ()
+    except ValueError as error:
+        raise click.BadParameter("give numbers with commas between them, as in 20,90.") from error
+
+
+battery_option = click.option(
+    "--battery",
+    metavar="PERCENT,...",
+    callback=_numbers,
+    help="The charges that the compression rule is told, dealt to the clients in turn.",
+)
+bandwidth_option = click.option(
+    "--bandwidth",
+    metavar="BITS,...",
+    callback=_numbers,
+    help="The bits a second that the compression rule is told, dealt to the clients in turn.",
+)
 
 
 def not_nan(_: click.Context, __: click.Parameter, value: float | None) -> float | None:
     if value is not None and math.isnan(value):
         raise click.BadParameter("nan is not a number.")
     return value
+
+
+def table_keywords(reading: "ReadingOptions", hold_out: "HoldOut") -> dict[str, Any]:
+    """The options for reading tables, as the functions of the Python API take them."""
+    keywords = {name: getattr(reading, name) for name in ("label", "classes", "keep", "drop")}
+    return keywords | dict(zip(("test", "test_split", "test_share"), hold_out, strict=True))
 
 
 def check_output(output: Path, kind: OutputKind, inputs: Sequence[Path]) -> None:
@@ -54,13 +92,6 @@ def check_output(output: Path, kind: OutputKind, inputs: Sequence[Path]) -> None
     if output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
         raise click.BadParameter(f"{output} is one of the inputs.", param_hint="-o")
     kind.check(output)
-
-
-@contextmanager
-def progress(name: str, total: int) -> Iterator[Callable[..., None]]:
-    """A bar on a terminal's standard error, and the function that advances it."""
-    with progress_bar(name, total) as update:
-        yield lambda *_: update(advance=1)
 
 
 def print_scores(scores: "Scores", as_json: bool, **extras: Any) -> None:

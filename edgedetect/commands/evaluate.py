@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -10,19 +11,18 @@ from edgedetect.commands import _data, _learning
 @_learning.data_argument
 @_learning.labels_option
 @_data.label_option
+@click.option(
+    "--architecture",
+    metavar="FILE.py:Name",
+    help="Your own class, if the model was trained with one.",
+)
 @_learning.json_option
-def command(
-    model: Path, data: tuple[Path, ...], labels: tuple[Path, ...], label: str | None, as_json: bool
-) -> None:
+def command(model: Path, data: tuple[Path, ...], as_json: bool, **options: Any) -> None:
     """Score a model on labelled data.
 
     DATA takes the same forms as in `edgedetect train`.
     """
-    from edgedetect_lab.data.load import load_dataset
-    from edgedetect_lab.data.reading import ReadingOptions
-    from edgedetect_lab.data.scores import score
-    from edgedetect_shared.model.classifier import load_model
+    from edgedetect import evaluate
 
-    loaded = load_model(model)
-    dataset = load_dataset(data, ReadingOptions(label=label), like=loaded, label_files=labels)
-    _learning.print_scores(score(loaded, dataset), as_json, rows_left_out=dataset.rows_left_out)
+    result = evaluate(model, data, **options)
+    _learning.print_scores(result.scores, as_json, **result.facts)

@@ -73,7 +73,7 @@ def _training_options(*, repeatable: bool, ciphers: tuple[str, ...] = _CIPHERS) 
             show_default=False,
             help=f"As for simulate.{repeat}",
         ),
-        click.option("--encoder", type=click.Choice(["ramps", "paper", "paper-no-pca"])),
+        _learning.encoder_option,
         click.option("--smote/--no-smote", default=None, help="[default: the recipe's]"),
         click.option("--epsilon", type=float, help="Differential privacy for each row."),
         click.option(
@@ -87,6 +87,8 @@ def _training_options(*, repeatable: bool, ciphers: tuple[str, ...] = _CIPHERS) 
 
 
 _series_options = _together(
+    _learning.battery_option,
+    _learning.bandwidth_option,
     click.option("--clients", type=click.IntRange(1, 10_000), help="[default: 10]"),
     click.option(
         "--seeds",

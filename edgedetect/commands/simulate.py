@@ -1,4 +1,3 @@
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +10,7 @@ if TYPE_CHECKING:
     from edgedetect_lab.data.hold_out import HoldOut
     from edgedetect_lab.data.reading import ReadingOptions
 
-DEFAULT_CLIENTS, MAX_CLIENTS = 10, 10_000
+MAX_CLIENTS = 10_000
 
 
 def _choice(*names: str) -> click.Choice[str]:
@@ -46,12 +45,12 @@ def _choice(*names: str) -> click.Choice[str]:
 )
 @click.option(
     "--compression",
-    help="error-feedback, paper[:PERCENTILE], signed-median[:PERCENTILE], sign, top-k or float32.  "
-    "[default: the recipe's]",
+    metavar="RULE",
+    help="error-feedback, paper[:PERCENTILE], signed-median[:PERCENTILE], sign, top-k, own-top-k, "
+    "adaptive-top-k, float32, or your own rule as FILE.py:Name.  [default: the recipe's]",
 )
-@click.option(
-    "--encoder", type=_choice("ramps", "paper", "paper-no-pca"), help="[default: the recipe's]"
-)
+@_learning.architecture_option
+@_learning.encoder_option
 @click.option("--smote/--no-smote", default=None, help="[default: the recipe's]")
 @click.option(
     "--encryption",
@@ -60,12 +59,16 @@ def _choice(*names: str) -> click.Choice[str]:
 )
 @click.option(
     "--aggregate",
-    type=_choice("mean", "weighted", "median", "trimmed-mean", "multi-krum", "fltrust"),
+    metavar="RULE",
     default="mean",
+    help="mean, weighted, median, trimmed-mean, multi-krum, fltrust, or your own rule as "
+    "FILE.py:Name.",
 )
 @click.option(
     "--group-size", type=click.IntRange(1), default=1, help="Robust rules see sums of so many."
 )
+@_learning.battery_option
+@_learning.bandwidth_option
 @click.option("--epsilon", type=float, help="Differential privacy for each row, at delta 1e-5.")
 @click.option(
     "--set", "changes", metavar="NAME=VALUE", multiple=True, help="Change a training setting."
@@ -81,7 +84,6 @@ def command(
     data: tuple[Path, ...],
     reading: "ReadingOptions",
     hold_out: "HoldOut",
-    clients: int | None,
     changes: tuple[str, ...],
     output: Path | None,
     record: Path | None,
@@ -90,41 +92,21 @@ def command(
 ) -> None:
     """Train a federation in one process, and score its model.
 
-    DATA, which is dealt to the clients, is as for `edgedetect train`. Without --test, a random
-    fifth of it is held out and scored.
+    DATA, which is dealt to the clients, takes the same forms as in `edgedetect train`. Without
+    --test, a random fifth of it is held out and scored.
     """
-    from edgedetect_lab.data.hold_out import load_parts
-    from edgedetect_lab.data.splits import grouping_of
-    from edgedetect_lab.runs.simulated import simulate_and_record
-    from edgedetect_lab.simulation.scenario import Scenario
+    from edgedetect import simulate
 
-    scenario = Scenario(changes=changes, clients=clients or DEFAULT_CLIENTS, **options)
-    scenario.settings()  # Refuses a bad setting before any data is read.
     for path, kind in ((output, outputs.MODEL), (record, outputs.RUN)):
         if path:
             _learning.check_output(path, kind, [*data, *filter(None, [hold_out.file])])
-    if grouping := grouping_of(scenario.split):
-        reading = replace(reading, groups=(grouping,))
-    parts = load_parts(data, hold_out, reading, scenario.seed)
-    if grouping:
-        found = len(parts.train.groups[grouping].members())
-        scenario = replace(scenario, clients=_natural_clients(found, clients, scenario.split))
-    with _learning.progress("Rounds", scenario.rounds) as advance:
-        outcome, run = simulate_and_record(*parts, scenario, advance)
+    settings = {name: value for name, _, value in (each.partition("=") for each in changes)}
+    result = simulate(
+        data, settings=settings, **_learning.table_keywords(reading, hold_out), **options
+    )
     if output:
-        outcome.model.save(output)
+        result.save(output)
     if record:
-        run.save(record)
-    run.save_as_last()
-    facts = {**outcome.extras, **parts.facts(), "clients": outcome.clients}
-    _learning.print_scores(outcome.scores, as_json, **facts)
-
-
-def _natural_clients(found: int, asked: int | None, split: str) -> int:
-    if asked not in (None, found):
-        raise click.UsageError(f"--split {split} makes {found:,} clients. Leave out --clients.")
-    if not 2 <= found <= MAX_CLIENTS:
-        raise click.UsageError(
-            f"A federation has 2 to {MAX_CLIENTS:,} clients, and --split {split} makes {found:,}."
-        )
-    return found
+        result.record.save(record)
+    result.record.save_as_last()
+    _learning.print_scores(result.scores, as_json, **result.facts)

@@ -1,6 +1,6 @@
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 @_data.reading_options
 @_data.hold_out_options
 @_learning.recipe_option
+@_learning.architecture_option
+@_learning.encoder_option
 @click.option(
     "--epochs", type=click.IntRange(1, 10_000), default=30, help="Passes over the training rows."
 )
@@ -34,12 +36,10 @@ def command(
     data: tuple[Path, ...],
     output: Path,
     labels: tuple[Path, ...],
-    recipe: str,
-    epochs: int,
-    seed: int,
     reading: "ReadingOptions",
     hold_out: "HoldOut",
     as_json: bool,
+    **options: Any,
 ) -> None:
     """Train a model on one machine.
 
@@ -47,27 +47,13 @@ def command(
     --labels it is captures, and the result is the starter model with those lessons added, for
     `scan --model`. With --test or --test-split, the model is scored too.
     """
-    from edgedetect_lab.central import train_centrally
-    from edgedetect_lab.data.hold_out import load_parts
-    from edgedetect_lab.data.load import load_dataset
-    from edgedetect_lab.data.scores import score
+    from edgedetect import train
 
     _learning.check_output(output, outputs.MODEL, [*data, *labels, *filter(None, [hold_out.file])])
-    parts = load_parts(data, hold_out, reading, seed, labels) if any(hold_out) else None
-    dataset = parts.train if parts else load_dataset(data, reading, label_files=labels)
-    with _learning.progress("Training", epochs) as advance:
-        model = train_centrally(dataset, recipe, seed, epochs, advance)
-    model.save(output)
-    click.echo(f"Wrote a model of {model.parameters:,} parameters to {output}.", err=True)
-    if parts:
-        scores = score(model, parts.test)
-        _learning.print_scores(scores, as_json, parameters=model.parameters, **parts.facts())
+    result = train(data, labels=labels, **_learning.table_keywords(reading, hold_out), **options)
+    result.save(output)
+    click.echo(f"Wrote a model of {result.parameters:,} parameters to {output}.", err=True)
+    if result.scores:
+        _learning.print_scores(result.scores, as_json, **result.facts)
     elif as_json:
-        facts = {
-            "rows": len(dataset),
-            "rows_left_out": dataset.rows_left_out,
-            "columns_left_out": dataset.columns_left_out,
-            "classes": dataset.classes,
-            "parameters": model.parameters,
-        }
-        click.echo(json.dumps(facts))
+        click.echo(json.dumps(result.as_dict()))

@@ -26,8 +26,15 @@ def train_centrally(
     seed: int = 0,
     epochs: int = DEFAULT_EPOCHS,
     on_epoch: Callable[[], None] = lambda: None,
+    architecture: str = "",
+    encoder_name: str | None = None,
 ) -> Model:
     if data.feature_set == FEATURE_SET and recipe != "paper":
+        if architecture or encoder_name:
+            raise UserError(
+                "Training on captures adds to the starter model, whose shape is fixed. "
+                "Leave out --architecture and --encoder."
+            )
         # A few captures show few kinds of traffic, so they add to what the starter model knows.
         rows, labels, weights = mix_for_training(data.rows, data.labels)
         return train(
@@ -42,15 +49,21 @@ def train_centrally(
         )
     if data.labels.min() == data.labels.max():
         raise UserError(ONE_CLASS)
-    if recipe == "paper":
+    by_paper = recipe == "paper"
+    encoder_name = encoder_name or ("paper" if by_paper else "ramps")
+    if by_paper or encoder_name != "ramps":
         from edgedetect_lab import paper  # Needs the lab extra.
-
-        encoder = paper.fit_encoder(data, seed)
-        model = model_for(data, encoder, PAPER_HIDDEN, seed)
-        data, decay = paper.balance(data, encoder, seed), DEFAULT_WEIGHT_DECAY
-    else:
+    if encoder_name == "ramps":
         sample = np.random.default_rng(seed).permutation(len(data))[:MAX_ENCODER_ROWS]
-        model = fresh_model(data, sample, seed)
+        model = fresh_model(data, sample, seed, architecture=architecture)
+    else:
+        encoder = paper.fit_encoder(
+            data, seed, paper.COMPONENTS if encoder_name == "paper" else None
+        )
+        model = model_for(data, encoder, PAPER_HIDDEN, seed, architecture)
+    if by_paper:
+        data, decay = paper.balance(data, model.encoder, seed), DEFAULT_WEIGHT_DECAY
+    else:
         decay = float(np.clip(ROWS_AT_FULL_DECAY / len(data), DEFAULT_WEIGHT_DECAY, 1))
     return train(
         model,

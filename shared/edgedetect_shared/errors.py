@@ -11,6 +11,12 @@ class UserError(Exception):
     """
 
 
+def describe_os_error(error: OSError) -> str:
+    if error.filename is None:
+        return f"{error.strerror or error}."
+    return f"{error.filename}: {error.strerror}. Check the path and its permissions."
+
+
 @contextmanager
 def as_user_error() -> Iterator[None]:
     """Around the parsing of what a user typed, whose ValueErrors are written for them."""

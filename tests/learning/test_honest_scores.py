@@ -167,7 +167,7 @@ def test_natural_clients_are_scored_on_their_own_rows(cli, sites, split):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--split file --clients 3", "makes 4 clients"),
+        ("--split file --clients 3", "the training rows have 4"),
         ("--split column:town", "no column 'town'"),
         ("--split file --smote", "would not keep their own"),
         ("--test-split latest", "Unknown test split"),

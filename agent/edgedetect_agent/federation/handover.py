@@ -17,7 +17,8 @@ from edgedetect_shared.system.durable import open_for_reading
 
 WORKER_MODULE = "edgedetect_agent.federation.worker"
 STANDBY_MODULE = "edgedetect_agent.federation.standby"
-INBOX_BYTES = 4 * MAX_MESSAGE_BYTES
+# The largest checkpoint, and what arrives while it is read.
+INBOX_BYTES = MAX_MESSAGE_BYTES + (4 << 20)
 # Unless the daemon says that there are new incidents, the site's store is looked at this often.
 CHORE_SECONDS = 2.0
 

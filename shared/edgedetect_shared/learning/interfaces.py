@@ -16,7 +16,7 @@ from edgedetect_shared.learning.pace import pace
 from edgedetect_shared.learning.settings import TrainingSettings
 from edgedetect_shared.learning.state import GlobalState
 from edgedetect_shared.model.arrays import Floats, Integers, Rows
-from edgedetect_shared.system.method import Method
+from edgedetect_shared.system.method import BaseMethod
 
 # What one client sends: whole numbers of a rule's `bits`, floats, or the bytes of a payload.
 Votes = NDArray[Any]
@@ -70,7 +70,7 @@ class Client:
     memory: dict[str, Any] = field(default_factory=dict)
 
 
-class Compression(Method, ABC):
+class Compression(BaseMethod, ABC):
     """Turns a client's update into bytes of any length, which the server decodes one by one."""
 
     # The training settings that suit the rule. A user's own choice of a setting comes first.
@@ -107,7 +107,7 @@ class AdditiveCompression(Compression):
         """The update that the mean of some clients' votes stands for."""
 
 
-class Aggregation(Method, ABC):
+class Aggregation(BaseMethod, ABC):
     """Turns the clients' decoded updates into the one that the model takes."""
 
     # With this, `combine` gets a single row: the mean of all the updates.

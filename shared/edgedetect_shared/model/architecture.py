@@ -15,7 +15,7 @@ from edgedetect_shared.model import checked
 from edgedetect_shared.model.arrays import Floats, Integers
 from edgedetect_shared.model.network import Layers, Network, softmax
 from edgedetect_shared.system import own_code
-from edgedetect_shared.system.method import Method
+from edgedetect_shared.system.method import BaseMethod
 
 # A little over the 500,000 of the companion article. A checkpoint of this size fits one message.
 MAX_PARAMETERS = 550_000
@@ -23,7 +23,7 @@ MAX_LAYERS = 16
 _PERCEPTRON = re.compile(rf"mlp:[1-9]\d{{0,5}}(,[1-9]\d{{0,5}}){{0,{MAX_LAYERS - 1}}}")
 
 
-class Architecture(Method, ABC):
+class Architecture(BaseMethod, ABC):
     """A model's arithmetic. All that it learns is one flat vector of float32 weights."""
 
     # A saved model must stay usable after its file has been edited.

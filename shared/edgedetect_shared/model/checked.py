@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from edgedetect_shared.model.arrays import Rows
-from edgedetect_shared.system.method import FAILED, Method, MethodError, describe_failure
+from edgedetect_shared.system.method import FAILED, BaseMethod, MethodError, describe_failure
 
 
-def call(method: Method, function: str, *arguments: object) -> Any:
+def call(method: BaseMethod, function: str, *arguments: object) -> Any:
     try:
         # The result is checked instead, so that the simulator is no stricter than a daemon.
         with np.errstate(all="ignore"):
@@ -19,11 +19,11 @@ def call(method: Method, function: str, *arguments: object) -> Any:
         raise describe_failure(type(method).__name__, f"in {function}", error) from error
 
 
-def fault(method: Method, problem: str) -> MethodError:
+def fault(method: BaseMethod, problem: str) -> MethodError:
     return MethodError(f"{FAILED}{type(method).__name__} {problem}.")
 
 
-def numbers(method: Method, what: str, values: object, shape: tuple[int, ...] | None) -> Rows:
+def numbers(method: BaseMethod, what: str, values: object, shape: tuple[int, ...] | None) -> Rows:
     """`what` completes "The method Name ... an array", as in "returned from decode"."""
     try:
         array = np.asarray(values)

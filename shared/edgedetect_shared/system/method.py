@@ -14,7 +14,7 @@ class MethodError(UserError):
     """A method raised an exception, returned something unusable, or is not loaded."""
 
 
-class Method:
+class BaseMethod:
     """It remembers its constructor's arguments, so that a daemon can build an equal object."""
 
     # Whether its label changes with its file, so that all daemons must have the same code.

@@ -17,7 +17,7 @@ from types import ModuleType
 from typing import TypeVar
 
 from edgedetect_shared.errors import UserError
-from edgedetect_shared.system.method import FAILED, Method, MethodError, describe_failure
+from edgedetect_shared.system.method import FAILED, BaseMethod, MethodError, describe_failure
 
 PREFIX = "own:"
 MAX_LABEL_LENGTH = 200
@@ -26,14 +26,14 @@ _NEEDS_GUARD = (
     "EdgeDetect imports {} to find your method, which would run the whole script again. "
     'Put the lines that start the work under `if __name__ == "__main__":`.'
 )
-_Kind = TypeVar("_Kind", bound=Method)
+_Kind = TypeVar("_Kind", bound=BaseMethod)
 
 
 @dataclass(frozen=True)
 class _Entry:
     """Without a `reference`, `obstacle` says why another process cannot build the method."""
 
-    method: Method
+    method: BaseMethod
     reference: str = ""
     obstacle: str = ""
 
@@ -76,7 +76,7 @@ def reference_of(label: str) -> str:
     return entry.reference
 
 
-def name_of(given: str | Method | type[Method]) -> str:
+def name_of(given: str | BaseMethod | type[BaseMethod]) -> str:
     """A user's object or reference becomes its label. Any other name is returned in lower case."""
     if not isinstance(given, str):
         return register(given)
@@ -106,7 +106,7 @@ def load(reference: str) -> str:
     return _enter(_build(found, positional, named), call, Path(module.__file__ or ""))
 
 
-def register(given: Method | type[Method]) -> str:
+def register(given: BaseMethod | type[BaseMethod]) -> str:
     """Make an object known to this process, and work out how a daemon would build it."""
     method = _build(given, [], {})
     kind = type(method)
@@ -118,7 +118,7 @@ def register(given: Method | type[Method]) -> str:
     return _enter(method, call, file, obstacle)
 
 
-def _enter(method: Method, call: str, file: Path, obstacle: str = "") -> str:
+def _enter(method: BaseMethod, call: str, file: Path, obstacle: str = "") -> str:
     label = PREFIX + call
     if method.label_has_digest:
         content = str(len(_entries)).encode() if obstacle else file.read_bytes()
@@ -133,20 +133,20 @@ def _enter(method: Method, call: str, file: Path, obstacle: str = "") -> str:
     return label
 
 
-def _build(found: object, positional: list[object], named: dict[str, object]) -> Method:
+def _build(found: object, positional: list[object], named: dict[str, object]) -> BaseMethod:
     kind = found if isinstance(found, type) else type(found)
-    if not issubclass(kind, Method):
+    if not issubclass(kind, BaseMethod):
         raise UserError(
             f"{getattr(found, '__name__', kind.__name__)} is not a method. Write a subclass of "
             "edgedetect.Compression, AdditiveCompression, Aggregation or Architecture."
         )
     try:
-        return found if isinstance(found, Method) else kind(*positional, **named)
+        return found if isinstance(found, BaseMethod) else kind(*positional, **named)
     except Exception as error:
         raise describe_failure(kind.__name__, "as it was created", error) from error
 
 
-def _obstacle(method: Method, call: str, file: Path) -> str:
+def _obstacle(method: BaseMethod, call: str, file: Path) -> str:
     kind = type(method)
     if not file.is_file():
         return (

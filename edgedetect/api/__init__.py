@@ -1,0 +1,1 @@
+"""The functions and results that `edgedetect` exports, and that the commands call."""
