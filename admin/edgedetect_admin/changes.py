@@ -20,7 +20,7 @@ from edgedetect_shared.model.classifier import Model
 from edgedetect_shared.protocol import roster as rosters
 from edgedetect_shared.protocol.address import Broker
 from edgedetect_shared.protocol.baselines import BASELINE_CIPHERS
-from edgedetect_shared.protocol.combinations import check_combination
+from edgedetect_shared.protocol.combinations import check_combination, check_upload_fits
 from edgedetect_shared.protocol.envelope import MAX_MESSAGE_BYTES
 from edgedetect_shared.protocol.roster import (
     BaselineExperiment,
@@ -93,13 +93,17 @@ def create(
         )
     _check_broker(book.broker, book.broker_names)
     _check_model(model)
+    training, experiment = training or TrainingSettings(), None
+    if baseline:
+        check_upload_fits(model, training, baseline, book.key_bits)
+        key = BASELINE_CIPHERS[baseline].new_key(book.key_bits)
+        experiment = BaselineExperiment(baseline, key, weighted, other_rule, group_size)
     path.absolute().parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.absolute().parent, prefix=".fleet-") as scratch:
         folder = Folder(Path(scratch) / "fleet", book)
         book.first_model = model.digest.hex()
         folder.found()
         folder.keep_model(model)
-        key = BASELINE_CIPHERS[baseline].new_key(book.key_bits) if baseline else b""
         empty = Roster(
             counter=0,
             aggregator=folder.admit(rosters.AGGREGATOR),
@@ -109,9 +113,8 @@ def create(
             committees=(),
             min_senders=3,
             origin=Origin(1, model.digest),
-            training=training or TrainingSettings(),
-            baseline=baseline
-            and BaselineExperiment(baseline, key, weighted, other_rule, group_size),
+            training=training,
+            baseline=experiment,
         )
         _sign_with_holders(folder, empty, dealer)
         folder.path = folder.path.replace(path.resolve())

@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Mapping, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import Annotated, TypeAlias, Unpack
 
@@ -48,7 +49,7 @@ def experiment(
 
     The `options` hold for all of the `methods`, and each of those changes some of them.
     """
-    chosen = arguments.given(options, FederationOptions.__annotations__)
+    chosen = arguments.given(options, FederationOptions.__annotations__, ("seeds", "clients"))
     usual = {"rounds": _DEFAULT_ROUNDS, "encryption": "none" if simulated else "paillier"} | chosen
     scenarios = [
         arguments.scenario_of(usual | arguments.given(method, MethodOptions.__annotations__))
@@ -80,13 +81,15 @@ def report(run: RunGiven, output: FilePath = "report") -> Path:
 
 @public_function()
 def compare(
-    runs: Sequence[RunGiven] | Mapping[str, RunGiven | list[RunGiven]],
+    runs: FilePath | Sequence[RunGiven] | Mapping[str, RunGiven | list[RunGiven]],
     output: FilePath = "report",
 ) -> Comparison:
     """Write one report on several runs. The first method is the baseline for the others.
 
     Runs that differ only in their seed count as one method. A mapping names the methods itself.
     """
+    if isinstance(runs, str | PathLike):
+        runs = [runs]
     with tempfile.TemporaryDirectory() as scratch:
         named = runs.items() if isinstance(runs, Mapping) else (("", each) for each in runs)
         sources = [

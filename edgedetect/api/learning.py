@@ -47,7 +47,7 @@ def train(
     **options: Unpack[TableOptions],
 ) -> TrainingResult:
     """Train a model on one machine. With `test`, `test_split` or `test_share`, score it too."""
-    chosen = arguments.given(options, TableOptions.__annotations__)
+    chosen = arguments.given(options, TableOptions.__annotations__, ("seed", "epochs"))
     recipe, seed = checked("recipe", recipe, Recipe), checked("seed", seed, arguments.Seed)
     encoder = encoder and checked("encoder", encoder, EncoderName)
     epochs = checked("epochs", epochs, Annotated[int, Meta(ge=1, le=10_000)])
@@ -96,7 +96,7 @@ def simulate(
     data: Data, *, clients: int | None = None, seed: int = 0, **options: Unpack[FederationOptions]
 ) -> SimulationResult:
     """Train a federation in this process, and score its model."""
-    chosen = arguments.given(options, FederationOptions.__annotations__)
+    chosen = arguments.given(options, FederationOptions.__annotations__, ("seed", "clients"))
     clients = checked("clients", clients, arguments.Clients | None)
     scenario = arguments.scenario_of(chosen, seed=checked("seed", seed, arguments.Seed))
     if scenario.encryption == "paillier-3072":

@@ -114,12 +114,19 @@ def _as_python(value: object) -> object:
     raise TypeError(f"A {type(value).__name__} is not allowed here")
 
 
-def given(options: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
-    """The checked options, without those that are None."""
+def given(
+    options: Mapping[str, Any], known: Collection[str], others: Collection[str] = ()
+) -> dict[str, Any]:
+    """The checked options, without those that are None. `others` are the named arguments."""
+    if not isinstance(options, Mapping):
+        raise UserError(
+            f"A method is a dictionary of options, such as {{'compression': {options!r}}}."
+        )
     chosen = {}
     for name, value in options.items():
         if name not in known:
-            hint = "".join(f" Did you mean {m}?" for m in difflib.get_close_matches(name, known, 1))
+            close = difflib.get_close_matches(name, [*known, *others], 1)
+            hint = f" Did you mean {close[0]}?" if close else ""
             raise UserError(f"There is no argument {name} here.{hint}")
         if name in _LISTS and isinstance(value, str | int | float):
             value = [value]

@@ -72,7 +72,7 @@ def _table(source: Any) -> Any:
         return pa.table({str(name): _column(values) for name, values in source.items()})
     if hasattr(source, "__arrow_c_stream__"):
         return pa.table(source)
-    raise TypeError(f"a {type(source).__name__} alone does not say which column is the label")
+    raise TypeError(f"this {type(source).__name__} alone does not say which column is the label")
 
 
 def _column(values: Any) -> Any:

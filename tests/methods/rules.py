@@ -60,6 +60,11 @@ class BadVotes(edgedetect.AdditiveCompression):
         return votes
 
 
+class Dwindling(BadVotes):
+    def length(self, this_round):
+        return this_round.parameters * (2 - this_round.number)
+
+
 class Forgetful(edgedetect.Aggregation):
     def combine(self, updates, rows, this_round):
         return updates

@@ -111,7 +111,7 @@ def test_fltrust_needs_the_aggregators_own_rows(tmp_path):
     [
         (rules.Faulty("raise"), "mean", "The method Faulty failed in encode"),
         (rules.Faulty("nan"), "mean", "The method Faulty returned from decode an array that holds"),
-        (rules.BadVotes(bits=20), "mean", "The method BadVotes has 20 bits"),
+        (rules.Dwindling(1), "mean", "The method Dwindling returned 0 from length"),
         ("sign", rules.Forgetful, "The method Forgetful returned from combine"),
     ],
 )
@@ -164,6 +164,14 @@ def test_only_an_experiments_config_may_name_code():
 def test_the_new_fields_leave_a_released_rosters_bytes_alone():
     encoded = msgspec.msgpack.encode(BaselineExperiment("none", b"", False))
     assert msgspec.msgpack.decode(encoded) == {"name": "none", "key": b"", "weighted": False}
+
+
+@pytest.mark.parametrize("cipher", ["ckks", "paillier-per-coordinate"])
+def test_a_model_too_large_for_its_cipher_is_refused_at_once(tmp_path, cipher):
+    small = toy_model()
+    model = Model.fresh("toy", small.columns, small.encoder, architecture="mlp:520,520")
+    with pytest.raises(UserError, match="a message holds at most"):
+        fleet(tmp_path, "sign", baseline=cipher, model=model)
 
 
 @pytest.mark.slow

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from edgedetect_shared.learning.compression import FLOAT_BITS, Votes
+from edgedetect_shared.learning.interfaces import FLOAT_BITS, Votes
 from edgedetect_shared.protocol.baselines import CIPHERS, Unencrypted
 from edgedetect_shared.protocol.ciphers import SumShape
 

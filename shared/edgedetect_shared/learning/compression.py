@@ -24,14 +24,7 @@ from edgedetect_shared.learning.state import GlobalState
 from edgedetect_shared.model.arrays import Floats, Integers, Rows
 from edgedetect_shared.system import own_code
 
-__all__ = [
-    "COMPRESSIONS",
-    "FLOAT_BITS",
-    "Votes",
-    "compression_named",
-    "compression_of",
-    "sends_floats",
-]
+__all__ = ["COMPRESSIONS", "Votes", "compression_named", "compression_of", "sends_floats"]
 
 
 class Sign(AdditiveCompression):

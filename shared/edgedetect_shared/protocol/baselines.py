@@ -3,6 +3,7 @@ whoever encrypts also has the key to decrypt.
 """
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -14,6 +15,8 @@ from edgedetect_shared.crypto.paillier import PublicKey
 from edgedetect_shared.crypto.primes import quick_prime
 from edgedetect_shared.learning.compression import Votes
 from edgedetect_shared.protocol.ciphers import Cipher, Parts, SumShape, ThresholdPaillier
+from edgedetect_shared.protocol.constants import MAX_MESSAGE_BYTES
+from edgedetect_shared.protocol.messages import MAX_UPLOAD_PARTS
 from edgedetect_shared.system.extras import needing_extra
 
 CKKS_DEGREE = 8192
@@ -28,6 +31,11 @@ class BaselineCipher(Cipher):
     @staticmethod
     def new_key(bits: int) -> bytes:
         return b""
+
+    @staticmethod
+    def most_values(key_bits: int) -> float:
+        """How many values one client's message can carry."""
+        return math.inf
 
     @classmethod
     def generate(cls, key_bits: int) -> Self:
@@ -82,6 +90,10 @@ class PaillierPerCoordinate(BaselineCipher):
         n = p * q
         return join([p, q, powmod(-(random_below(n) ** 2), n, n * n)], bits // 4)
 
+    @staticmethod
+    def most_values(key_bits: int) -> float:
+        return (MAX_MESSAGE_BYTES - 1024) // (key_bits // 4)
+
     def encrypt(self, values: Votes, shape: SumShape, binding: bytes) -> Parts:
         key = self._key
         ciphertexts = (
@@ -114,6 +126,10 @@ class Ckks(BaselineCipher):
         context = _tenseal().context(scheme, CKKS_DEGREE, coeff_mod_bit_sizes=[60, 40, 60])
         context.global_scale = 2**40
         return bytes(context.serialize(save_secret_key=True, save_relin_keys=False))
+
+    @staticmethod
+    def most_values(key_bits: int) -> float:
+        return MAX_UPLOAD_PARTS * CKKS_DEGREE // 2
 
     def encrypt(self, values: Votes, shape: SumShape, binding: bytes) -> Parts:
         vectors = (_tenseal().ckks_vector(self._context, part.tolist()) for part in _cut(values))

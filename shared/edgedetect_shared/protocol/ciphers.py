@@ -13,7 +13,7 @@ from gmpy2 import mpz
 from edgedetect_shared.crypto.packing import Packing
 from edgedetect_shared.crypto.paillier import Encryptor, Sealed
 from edgedetect_shared.crypto.threshold import Share, ThresholdKey, deal
-from edgedetect_shared.learning.compression import FLOAT_BITS, Votes
+from edgedetect_shared.learning.interfaces import FLOAT_BITS, Votes
 
 Parts = tuple[bytes, ...]
 # Published counts are cut into numbers of this size, whatever the key's.

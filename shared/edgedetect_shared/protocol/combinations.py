@@ -1,18 +1,22 @@
 """Refuses a compression rule, an aggregation rule and a cipher that cannot work together."""
 
 from edgedetect_shared.errors import UserError
+from edgedetect_shared.learning import GlobalState, TrainingSettings
 from edgedetect_shared.learning.aggregation import aggregation_named
+from edgedetect_shared.learning.coding import vote_length
 from edgedetect_shared.learning.compression import compression_named
-from edgedetect_shared.learning.interfaces import FLOAT_BITS, AdditiveCompression
-from edgedetect_shared.protocol.baselines import CIPHERS
-from edgedetect_shared.system.own_code import display_name
+from edgedetect_shared.learning.interfaces import FLOAT_BITS, AdditiveCompression, RoundInfo
+from edgedetect_shared.model.classifier import Model
+from edgedetect_shared.protocol.baselines import BASELINE_CIPHERS, CIPHERS
+from edgedetect_shared.system import own_code
 
 
 def check_combination(
     compression: str, aggregation: str, group_size: int, cipher: str, on_daemons: bool = False
 ) -> None:
     rule, combiner = compression_named(compression), aggregation_named(aggregation)
-    rule_name, option = display_name(compression), f"--aggregate {display_name(aggregation)}"
+    rule_name = own_code.display_name(compression)
+    option = f"--aggregate {own_code.display_name(aggregation)}"
     if combiner.sums_only and group_size > 1:
         raise UserError(
             f"{option} sees one sum of all clients, so --group-size has no effect. Leave it out, "
@@ -47,4 +51,19 @@ def check_combination(
         raise UserError(
             "On daemons, encrypted updates can be weighted by their rows only with the compression "
             "rule float32. Use that rule, or the encryption none."
+        )
+
+
+def check_upload_fits(model: Model, settings: TrainingSettings, cipher: str, key_bits: int) -> None:
+    """A node would otherwise find this out only after minutes of encrypting."""
+    name = settings.compression
+    if own_code.is_own(name) and not own_code.is_loaded(name):
+        return
+    if not isinstance(rule := compression_named(name), AdditiveCompression):
+        return
+    length = vote_length(rule, RoundInfo(GlobalState.start(model), settings))
+    if length > (most := BASELINE_CIPHERS[cipher].most_values(key_bits)):
+        raise UserError(
+            f"Each client would send {length:,} values, and under {cipher} a message holds at most "
+            f"{most:,}. Use a smaller model, or the encryption paillier or none."
         )

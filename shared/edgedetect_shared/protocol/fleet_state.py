@@ -167,17 +167,16 @@ class FleetState:
         """Of the sum in the round after the head, by default with every agent in it."""
         rule, senders = compression_of(self.roster.training), senders or len(self.roster.agents)
         if not isinstance(rule, AdditiveCompression):
-            return self._published_shape(senders)
+            return self._update_shape(senders)
         return SumShape(vote_length(rule, self.this_round), rule.bits, senders)
 
     def _published_shape(self, senders: int) -> SumShape:
-        if self.scheme.publishes_counts and self._is_additive:
+        if self.scheme.publishes_counts:
             return self.shape(senders)
-        return SumShape(self.current.origin.parameters, FLOAT_BITS, senders)
+        return self._update_shape(senders)
 
-    @property
-    def _is_additive(self) -> bool:
-        return isinstance(compression_of(self.roster.training), AdditiveCompression)
+    def _update_shape(self, senders: int) -> SumShape:
+        return SumShape(self.current.origin.parameters, FLOAT_BITS, senders)
 
     @property
     def this_round(self) -> RoundInfo:

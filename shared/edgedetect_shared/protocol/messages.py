@@ -22,6 +22,8 @@ from edgedetect_shared.protocol.roster import MAX_NODES, Count, Digest, Name, Ro
 
 MAX_INCIDENTS = 100
 MAX_INCIDENT_BYTES = 8192
+# So many CKKS ciphertexts nearly fill a message.
+MAX_UPLOAD_PARTS = 64
 MAX_LABELS = 200
 MAX_COST_REPORTS = 100
 MAX_THREATS = 10_000
@@ -86,7 +88,7 @@ class BaselineSubmission(Message, frozen=True):
     """Only in an experiment. If it weights updates by `rows`, the values are that many times it."""
 
     context: Digest
-    parts: Annotated[tuple[bytes, ...], Meta(max_length=64)]
+    parts: Annotated[tuple[bytes, ...], Meta(max_length=MAX_UPLOAD_PARTS)]
     rows: Annotated[int, Meta(ge=1, lt=2**32)]
 
 
