@@ -52,6 +52,7 @@ class Peers:
 
     def __init__(self, python: Path | None = None) -> None:
         self._python = str(python or sys.executable)
+        self.programs = Path(self._python).absolute().parent
 
     def has(self, module: str) -> bool:
         probe = f"import importlib.util as u, sys; sys.exit(not u.find_spec({module!r}))"

@@ -6,6 +6,7 @@ Root makes it directly. Any other user first makes a user namespace, and keeps t
 import ctypes
 import fcntl
 import os
+import signal
 import socket
 import struct
 from pathlib import Path
@@ -45,3 +46,9 @@ def join_private_network(pid: int) -> None:
 def _check(result: int) -> None:
     if result:
         raise OSError(number := ctypes.get_errno(), os.strerror(number))
+
+
+if __name__ == "__main__":
+    make_private_network()
+    print("The network is there until this process ends.", flush=True)
+    signal.pause()
