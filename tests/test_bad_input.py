@@ -8,6 +8,7 @@ import edgedetect
 from edgedetect_agent.config import agent_config
 from edgedetect_agent.daemon.flow_log import FlowLog
 from edgedetect_agent.flows.export import HEADER
+from edgedetect_lab.runs.record import Run
 from edgedetect_shared.errors import UserError
 from tests.incidents.verdicts import snapshots
 from tests.packets import connection, read_flows, write
@@ -106,3 +107,14 @@ def test_escape_codes_in_file_names_stay_out_of_the_terminal(cli, tmp_path):
     for result in (cli("scan", capture, capture), cli("scan", f"{capture}.gone", status=2)):
         assert "?]0;title??2J.pcap" in result.stderr
         assert (result.stdout + result.stderr).replace("\n", "").isprintable()
+
+
+@pytest.mark.slow
+def test_a_report_replaces_its_own_tables_but_no_other_file(cli, tmp_path):
+    costs = [{"node": "pi", "lineage": 1, "step": 1, "time": 1.0, "cpu_seconds": 0.5}]
+    Run(kind="fleet", costs=costs).save(run := tmp_path / "run.json")
+    for _ in range(2):
+        cli("report", run, "-o", tmp_path / "report")
+    (table := tmp_path / "report/costs.csv").write_bytes(PRECIOUS)
+    assert str(table) in cli("report", run, "-o", tmp_path / "report", status=2).stderr
+    assert table.read_bytes() == PRECIOUS

@@ -85,7 +85,7 @@ def test_a_limit_needs_a_unit_that_means_one_thing(limit):
     ("method", "options", "cause"),
     [
         ({"clients": 2}, {}, "at least 3 clients"),
-        ({"clients": 30}, {}, "enough for 8"),
+        ({"clients": 30}, {}, "enough for 6"),
         ({"clients": 3, "dropout": 0.1}, {}, "Only a simulation"),
         ({"split": "column:site"}, {"clients": 4}, "have 3"),
         ({"compression": "float32", "encryption": "paillier"}, {}, "whole numbers"),
@@ -126,9 +126,11 @@ def test_nodes_that_are_named_after_their_files_get_their_own(cli, table, tmp_pa
     ("victim", "status", "message"),
     [
         (None, 130, ""),
-        ("federation.worker", 2, "was killed"),
-        pytest.param("client-2.yaml", 2, "client-2 was killed", marks=pytest.mark.extended),
-        pytest.param("demo.broker", 2, "broker was killed", marks=pytest.mark.extended),
+        ("worker", 2, "was killed"),
+        pytest.param("client-2", 2, "client-2 was killed", marks=pytest.mark.extended),
+        pytest.param(
+            "edgedetect_lab.demo.broker", 2, "broker was killed", marks=pytest.mark.extended
+        ),
     ],
 )
 def test_nothing_is_left_after_ctrl_c_or_a_death(table, tmp_path, victim, status, message):
@@ -137,11 +139,12 @@ def test_nothing_is_left_after_ctrl_c_or_a_death(table, tmp_path, victim, status
     command = python("edgedetect", "experiment", "local", table, *options)
     environment = os.environ | {"TMPDIR": str(scratch)}
     with psutil.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as running:
-        while len(children := running.children(recursive=True)) < 8:
+        while [each.name() for each in running.children(recursive=True)].count("worker") < 3:
             assert running.poll() is None
             time.sleep(0.1)
+        children = running.children(recursive=True)
         if victim:
-            next(each for each in children if victim in " ".join(each.cmdline())).kill()
+            next(each for each in children if victim in (each.name(), each.cmdline()[3])).kill()
         else:
             running.send_signal(signal.SIGINT)
         said = running.communicate(timeout=120)[1]

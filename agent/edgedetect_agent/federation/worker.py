@@ -5,7 +5,6 @@ names the broker's addresses. When nothing has happened for a while, the process
 """
 
 import logging
-import os
 import sqlite3
 import sys
 import time
@@ -45,7 +44,7 @@ def main() -> None:
 def _serve(orders: WorkerOrders, daemon: Parent) -> None:
     bundle = Bundle.load(orders.fleet.bundle, orders.fleet.broker)
     waking = daemon.handed_over(WakeOrders)
-    status = waking.status if waking else NodeStatus(daemon_pid=os.getppid())
+    status = waking.status if waking else NodeStatus(daemon_pid=daemon.pid)
     node, retry_at = _runner(orders, bundle, status), time.monotonic() + RETRY_SECONDS
 
     def take_note(note: bytes) -> None:

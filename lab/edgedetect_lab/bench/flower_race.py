@@ -31,7 +31,11 @@ log = logging.getLogger(__name__)
 _FLEET_PORT, _CONTROL_PORT, _FIRST_NODE_PORT = 9092, 9093, 10_000
 # A SuperNode, its SuperExec and the process that it starts for each message.
 _SUPERNODE_BYTES = 300_000_000
-_NO_TELEMETRY = "FLWR_TELEMETRY_ENABLED=0", "FLWR_DISABLE_UPDATE_CHECK=1", "RAY_USAGE_STATS_ENABLED=0"
+_NO_TELEMETRY = (
+    "FLWR_TELEMETRY_ENABLED=0",
+    "FLWR_DISABLE_UPDATE_CHECK=1",
+    "RAY_USAGE_STATS_ENABLED=0",
+)
 _APP = """\
 [project]
 name = "bench"

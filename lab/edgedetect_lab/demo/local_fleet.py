@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import signal
 import subprocess
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -32,6 +33,9 @@ _EMULATOR_MODULE = "edgedetect_lab.demo.link_emulator"
 
 class LocalFleet(ABC):
     """`making` goes to `changes.create`. A subclass says what else the daemons' configs hold."""
+
+    # Nobody will look at such a fleet's processes or state, so it starts and stops the quick way.
+    is_disposable = False
 
     def __init__(
         self,
@@ -69,51 +73,63 @@ class LocalFleet(ABC):
     @contextmanager
     def running(self) -> Iterator[Remote]:
         with self.processes as processes:
-            network = self._start_broker()
-            aggregator = {"bundle": self._bundle(AGGREGATOR), **self.aggregator_config()}
-            self._start(AGGREGATOR, AGGREGATOR, aggregator)
+            self._start_broker()
+            network = self._limit_links() if self.link.is_limited else None
+            if self.is_disposable:
+                processes.preload_agent(network)
+            self._wait_for(BROKER)
+            config = {"bundle": self._bundle(AGGREGATOR), **self.aggregator_config()}
+            path = self._write_config(AGGREGATOR, config)
+            processes.start(AGGREGATOR, python("edgedetect", AGGREGATOR, "--config", path))
             for site in self.sites:
-                config = self.agent_config(site)
-                config["fleet"]["bundle"] = self._bundle(site)
-                if network:
-                    config["fleet"]["broker"] = self._broker_at(FAR_ADDRESS)
-                self._start(site, "agent", config, network)
+                self._start_agent(site, network)
             with Remote(self.keys, patience=self.patience, while_waiting=self.check) as remote:
                 yield remote
             # Before the broker, so that their logs do not end in a lost connection.
-            processes.stop(*self.sites, AGGREGATOR)
+            how = signal.SIGKILL if self.is_disposable else signal.SIGTERM
+            processes.stop(*self.sites, AGGREGATOR, how=how)
 
     def _broker_at(self, host: str) -> str:
         return f"{'mqtts' if self._tls else 'mqtt'}://{host}:{self._port}"
 
-    def _start_broker(self) -> int | None:
-        """Returns the process whose private network the agents are to join, if there is one."""
+    def _start_broker(self) -> None:
         command = python("edgedetect_lab.demo.broker", self._port)
         if self._tls:
             files = (self.keys.bundle(BROKER) / n for n in (CA_FILE, CERTIFICATE_FILE, KEY_FILE))
             command += ["--tls", *map(str, files)]
-        self._start_and_wait(BROKER, command + ["--private-network"] * self.link.is_limited)
-        if not self.link.is_limited:
-            return None
+        self.processes.start(BROKER, command + ["--private-network"] * self.link.is_limited)
+
+    def _limit_links(self) -> int:
+        """Returns the process whose private network the agents are to join."""
+        self._wait_for(BROKER)
         pid = self.processes.running[BROKER].pid
-        self._start_and_wait(LINK_EMULATOR, python(_EMULATOR_MODULE, pid, json.dumps(self.link)))
+        self.processes.start(LINK_EMULATOR, python(_EMULATOR_MODULE, pid, json.dumps(self.link)))
+        self._wait_for(LINK_EMULATOR)
         return pid
 
-    def _start_and_wait(self, name: str, command: Sequence[str]) -> None:
-        self.processes.start(name, command)
+    def _wait_for(self, name: str) -> None:
         self.processes.wait_until(lambda: self.processes.output(name), f"the {name}", self.patience)
+
+    def _start_agent(self, site: str, network: int | None) -> None:
+        config = self.agent_config(site)
+        config["fleet"]["bundle"] = self._bundle(site)
+        if network:
+            config["fleet"]["broker"] = self._broker_at(FAR_ADDRESS)
+        path = self._write_config(site, config)
+        if self.is_disposable:
+            self.processes.fork_agent(site, path)
+        else:
+            self.processes.start(site, python("edgedetect", "agent", "--config", path), network)
 
     def _bundle(self, name: str) -> str:
         return str(self.keys.bundle(name).relative_to(self.folder))
 
-    def _start(
-        self, name: str, command: str, config: Mapping[str, Any], network: int | None = None
-    ) -> None:
+    def _write_config(self, name: str, config: Mapping[str, Any]) -> Path:
         path = self.folder / f"{name}.yaml"
         # Any free port: the usual ones may be a real daemon's, and the agents would share them.
         metrics = {"listen": "127.0.0.1:0"}
         path.write_text(yaml.safe_dump({"state_dir": name, "metrics": metrics, **config}))
-        self.processes.start(name, python("edgedetect", command, "--config", path), network)
+        return path
 
 
 def this_computer() -> str:

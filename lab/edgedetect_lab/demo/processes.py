@@ -1,7 +1,6 @@
 """Child processes that do not outlive their parent, however it ends."""
 
 import contextlib
-import ctypes
 import os
 import signal
 import socket
@@ -13,12 +12,12 @@ from pathlib import Path
 from typing import Self
 
 from edgedetect_lab.demo.namespace import join_private_network
+from edgedetect_lab.demo.preloaded import Copy, die_with_parent, preloading_command
 from edgedetect_shared.errors import UserError
 
 STOP_SECONDS = 10
 POLL_SECONDS = 0.02
-_PR_SET_PDEATHSIG = 1
-_prctl = ctypes.CDLL(None).prctl
+_PRELOADED = "preloaded agent"
 
 
 def free_port() -> int:
@@ -47,7 +46,7 @@ class Processes:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self.running: dict[str, subprocess.Popen[bytes]] = {}
+        self.running: dict[str, subprocess.Popen[bytes] | Copy] = {}
         self.may_end: set[str] = set()
 
     def __enter__(self) -> Self:
@@ -57,17 +56,26 @@ class Processes:
         # A second Ctrl-C must not cut this short.
         held = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         try:
-            self.stop(*self.running)
+            self.stop(*self.running.keys() - {_PRELOADED})
+            if _PRELOADED in self.running:
+                self.stop(_PRELOADED)
+                self._preloaded.close()
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, held)
 
-    def start(self, name: str, command: Sequence[str], network: int | None = None) -> None:
+    def start(
+        self,
+        name: str,
+        command: Sequence[str],
+        network: int | None = None,
+        stdin: int = subprocess.DEVNULL,
+    ) -> None:
         """`network` is a process whose private network this one joins."""
 
         def prepare() -> None:
             if network:
                 join_private_network(network)
-            _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+            die_with_parent()
 
         # The children are not the service that a supervisor of ours may be waiting on.
         ours = "NOTIFY_SOCKET", "RUNTIME_DIRECTORY"
@@ -75,13 +83,29 @@ class Processes:
         with self._file(name, "out").open("ab") as out, self._file(name, "log").open("ab") as log:
             self.running[name] = subprocess.Popen(
                 command,
-                stdin=subprocess.DEVNULL,
+                stdin=stdin,
                 stdout=out,
                 stderr=log,
                 env=environment,
                 process_group=0,
                 preexec_fn=prepare,
             )
+
+    def preload_agent(self, network: int | None) -> None:
+        self._preloaded, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with theirs:
+            self.start(_PRELOADED, preloading_command("agent"), network, theirs.fileno())
+
+    def fork_agent(self, name: str, config: Path) -> None:
+        with self._file(name, "out").open("ab") as out, self._file(name, "log").open("ab") as log:
+            arguments, streams = ["agent", "--config", str(config)], (out, out, log)
+            try:
+                copy = Copy(self._preloaded, name, arguments, [each.fileno() for each in streams])
+            except ChildProcessError:
+                self.running[_PRELOADED].wait()
+                self.check()
+                raise
+            self.running[name] = copy
 
     def stop(self, *names: str, how: signal.Signals = signal.SIGTERM) -> None:
         processes = [self.running.pop(name) for name in names]
@@ -107,9 +131,9 @@ class Processes:
 
     def check(self) -> None:
         for name, process in self.running.items():
-            if process.poll() is not None and name not in self.may_end:
+            if (status := process.poll()) is not None and name not in self.may_end:
                 last = " ".join(self.log(name).splitlines()[-2:])
-                raise UserError(f"{name} {ending(process.returncode)}. {last}".rstrip())
+                raise UserError(f"{name} {ending(status)}. {last}".rstrip())
 
     def wait_until(self, condition: Callable[[], object], what: str, seconds: float) -> None:
         deadline = time.monotonic() + seconds

@@ -28,9 +28,11 @@ LOGS = "logs"
 # The broker and the operator each keep a few files open for every client, of the usual 1,024.
 MAX_CLIENTS = 300
 # What a daemon and its worker do not share with other processes, with a margin.
-BYTES_PER_CLIENT = 100_000_000
+BYTES_PER_CLIENT = 60_000_000
 # The model, its training state and the copies that a round makes of them.
 BYTES_PER_PARAMETER = 200
+# A user's own method may take any amount, so a run also stops when only this much is left.
+RESERVED_BYTES = 100_000_000
 _EMPTY_CAPTURE = struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 65_535, 1)
 
 
@@ -70,6 +72,8 @@ def run_locally(
 
 class ExperimentFleet(LocalFleet):
     """Its agents see no traffic, and each round waits for every one of them."""
+
+    is_disposable = True
 
     def __init__(
         self,
@@ -131,6 +135,8 @@ class ExperimentFleet(LocalFleet):
     def check(self) -> None:
         """A daemon replaces a worker that dies, and the run's figures would then be wrong."""
         super().check()
+        if (free := _free_memory()) < RESERVED_BYTES:
+            raise UserError(f"Only {size(max(free, 0))} of memory is left. Use fewer clients.")
         for site in self.sites:
             log = self.processes.log(site)
             if died := re.search(r"The fleet worker ended with status (-?\d+)", log):
@@ -149,12 +155,12 @@ def _check_nodes(status: FleetStatus) -> None:
 
 def check_fits(clients: int, parameters: int = 0, data_bytes: int = 0) -> None:
     each, free = BYTES_PER_CLIENT + BYTES_PER_PARAMETER * parameters, _free_memory()
-    # The broker and the aggregator count as two more.
-    needed = (clients + 2) * each + data_bytes
+    # The broker and the aggregator count as two more, and the preloaded processes as two.
+    needed = (clients + 4) * each + data_bytes
     if needed > free:
         raise UserError(
             f"{clients:,} clients on daemons need about {size(needed)} of memory, and "
-            f"{size(free)} is free. That is enough for {max((free - data_bytes) // each - 2, 0)}. "
+            f"{size(free)} is free. That is enough for {max((free - data_bytes) // each - 4, 0)}. "
             "Use fewer clients, or `edgedetect experiment simulate`."
         )
     if clients > MAX_CLIENTS:

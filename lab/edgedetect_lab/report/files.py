@@ -45,7 +45,7 @@ def write_page(output: Path, template: str, files: Mapping[str, bytes], **contex
     for name, content in files.items():
         write_durably(folder / name, content)
         links[name] = _link(page, folder / name)
-    write_durably(page, _render(template, links=links, **context).encode())
+    write_durably(page, _render(template, links=links, linked=[], **context).encode())
     return page
 
 

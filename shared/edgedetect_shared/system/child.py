@@ -16,7 +16,7 @@ import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import NoReturn, TypeVar
+from typing import NoReturn, Protocol, TypeVar
 
 import msgspec
 
@@ -44,8 +44,20 @@ def _command(module: str) -> list[str]:
     return [sys.executable, "-P", "-m", module]
 
 
+class RunningChild(Protocol):
+    def wait(self, timeout: float | None = None) -> int: ...
+    def kill(self) -> None: ...
+
+
+def _start_afresh(module: str, channel: int) -> RunningChild:
+    return subprocess.Popen(_command(module), stdin=channel, stdout=subprocess.DEVNULL)
+
+
 class Child:
     """The parent's end. `on_sign_of_life` gets the text that comes with each one."""
+
+    # An experiment with many agents on one computer puts a quicker way here.
+    launch: Callable[[str, int], RunningChild] = staticmethod(_start_afresh)
 
     def __init__(
         self,
@@ -107,8 +119,7 @@ class Child:
         with ours:
             with theirs:
                 ours.send(self._orders)
-                command = _command(self._module)
-                child = subprocess.Popen(command, stdin=theirs.fileno(), stdout=subprocess.DEVNULL)
+                child = Child.launch(self._module, theirs.fileno())
             ours.setblocking(False)
             self._channel = ours
             try:
@@ -145,6 +156,11 @@ class Parent:
         else:
             os.nice(NICENESS)
             self._orders, self._handover = self._channel.recv(MAX_NOTE_BYTES), None
+
+    @property
+    def pid(self) -> int:
+        credentials = self._channel.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        return int.from_bytes(credentials[:4], sys.byteorder)
 
     def orders(self, kind: type[Orders]) -> Orders:
         """Taking them gives up all capabilities, so do it before starting any thread.
