@@ -1,7 +1,7 @@
 import json
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -124,6 +124,38 @@ def bytes_(peer_python: Path | None) -> None:
     from edgedetect_lab.bench.processes import Peers
 
     _show(bench_bytes(Peers(peer_python)))
+
+
+@command.command()
+@click.argument("data", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--test", required=True, type=click.Path(path_type=Path), help="The rows to score.")
+@click.option(
+    "--clients",
+    "fleet_sizes",
+    type=click.IntRange(3, 300),
+    multiple=True,
+    default=(10, 100),
+    help="Repeat it for each size of fleet.  [default: 10 and 100]",
+)
+@click.option("--rounds", default=20, show_default=True, type=click.IntRange(1, 10_000))
+@click.option(
+    "--limit",
+    metavar="SECONDS",
+    default=90,
+    show_default=True,
+    type=click.IntRange(1),
+    help="Stop a contestant after so long.",
+)
+@click.option("--only", "chosen", metavar="NAME", multiple=True, help="Run only this contestant.")
+@PEER_PYTHON
+def flower(peer_python: Path | None, **options: Any) -> None:
+    """Whole training runs on the table DATA, simulated and as processes, beside Flower."""
+    from edgedetect_lab.bench.flower_race import bench_training
+    from edgedetect_lab.bench.processes import Peers
+    from edgedetect_lab.demo.processes import exit_on_signals
+
+    exit_on_signals()
+    _show(bench_training(peers=Peers(peer_python), **options))
 
 
 def _show(figures: Iterable["BenchmarkFigure"]) -> None:

@@ -154,3 +154,17 @@ def test_nothing_is_left_after_ctrl_c_or_a_death(table, tmp_path, victim, status
     assert not any(scratch.iterdir())
     _, alive = psutil.wait_procs(children, 5)
     assert all(each.status() == psutil.STATUS_ZOMBIE for each in alive)
+
+
+@pytest.mark.slow
+def test_a_forked_agent_reports_the_memory_of_one_that_starts_afresh(table, tmp_path, monkeypatch):
+    def clients(name):
+        method = Scenario(clients=3, rounds=3, encryption="none")
+        return run_series([table], tmp_path / name, [method]).runs[0].clients
+
+    forked = clients("forked")
+    monkeypatch.setattr(local.ExperimentFleet, "is_disposable", False)
+    for copy, fresh in zip(forked, clients("afresh"), strict=True):
+        for figure in ("daemon_peak_bytes", "worker_peak_bytes"):
+            print(figure, copy[figure], fresh[figure])
+            assert copy[figure] == pytest.approx(fresh[figure], rel=0.03)

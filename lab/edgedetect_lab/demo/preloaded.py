@@ -86,7 +86,9 @@ class Copy:
 def _fork_workers_too() -> None:
     workers, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     with theirs:
-        subprocess.Popen(preloading_command("worker"), stdin=theirs.fileno(), preexec_fn=die_with_parent)
+        subprocess.Popen(
+            preloading_command("worker"), stdin=theirs.fileno(), preexec_fn=die_with_parent
+        )
 
     def launch(_module: str, channel: int) -> Copy:
         return Copy(workers, "worker", [], [channel, 1, 2])
