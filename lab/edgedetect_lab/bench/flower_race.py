@@ -28,7 +28,7 @@ from edgedetect_shared.model.network import Network
 log = logging.getLogger(__name__)
 
 # Each contestant has a network to itself, so no port can be taken.
-_FLEET_PORT, _CONTROL_PORT, _FIRST_NODE_PORT = 9092, 9093, 10_000
+_PORT, _FIRST_NODE_PORT = 8000, 10_000
 # A SuperNode, its SuperExec and the process that it starts for each message.
 _SUPERNODE_BYTES = 300_000_000
 _NO_TELEMETRY = (
@@ -50,7 +50,7 @@ _CONNECTION = f"""\
 [superlink]
 default = "bench"
 [superlink.bench]
-address = "127.0.0.1:{_CONTROL_PORT}"
+address = "127.0.0.1:{_PORT}"
 insecure = true
 """
 
@@ -146,10 +146,10 @@ class Race:
         run.start("server", self._script(folder, "simulation"))
 
     def _direct(self, run: Watched, folder: Path) -> None:
-        run.start("server", self._script(folder, "server", _FLEET_PORT))
-        run.wait_until(lambda: run.listens_on(_FLEET_PORT) or run.has_ended("server"), self.limit)
+        run.start("server", self._script(folder, "server", _PORT))
+        run.wait_until(lambda: run.listens_on(_PORT) or run.has_ended("server"), self.limit)
         for number in range(self.scenario.clients):
-            run.start(f"client {number}", self._script(folder, "client", _FLEET_PORT, number))
+            run.start(f"client {number}", self._script(folder, "client", _PORT, number))
 
     def _supernodes(self, run: Watched, folder: Path) -> None:
         (app := folder / "app").mkdir()
@@ -157,9 +157,9 @@ class Race:
         (folder / "config.toml").write_text(_CONNECTION)
         shutil.copy(self.peers.command("flower_app")[-1], app)
         plain = "--insecure", "--disable-runtime-dependency-installation"
-        fleet, command = f"127.0.0.1:{_FLEET_PORT}", partial(self._command, folder)
-        run.start("server", command("flower-superlink", *plain, "--fleet-api-address", fleet))
-        run.wait_until(lambda: run.listens_on(_FLEET_PORT) or run.has_ended("server"), self.limit)
+        fleet, command = f"127.0.0.1:{_PORT}", partial(self._command, folder)
+        run.start("server", command("flower-superlink", *plain, "--port", _PORT))
+        run.wait_until(lambda: run.listens_on(_PORT) or run.has_ended("server"), self.limit)
         for number in range(self.scenario.clients):
             own = "--port", _FIRST_NODE_PORT + number, "--node-config", f"partition-id={number}"
             node = command("flower-supernode", "--insecure", "--superlink", fleet, *own)
