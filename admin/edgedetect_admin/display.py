@@ -79,7 +79,7 @@ def _describe_round(last: RoundSummary) -> str:
             (formats.size(last.bytes_sent), "sent"),
             (formats.size(last.bytes_received), "received"),
             (formats.duration(last.cpu_seconds), "of CPU"),
-            (formats.size(last.peak_bytes), "of memory at most"),
+            (formats.size(last.peak_bytes), "of memory at the most"),
         )
         if amount
     ]
@@ -88,7 +88,7 @@ def _describe_round(last: RoundSummary) -> str:
         "updates."
     )
     energy = formats.energy(last.joules, last.joules_estimated)
-    return f"{took} It cost a node {', '.join(costs)}. Energy: {energy}." if costs else took
+    return f"{took} For each node: {', '.join(costs)}. Energy: {energy}." if costs else took
 
 
 def _describe_day(status: FleetStatus) -> str:

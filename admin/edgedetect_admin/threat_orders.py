@@ -10,6 +10,7 @@ from edgedetect_admin.folder import FleetThreat, Folder
 from edgedetect_admin.verdicts import FleetIncident
 from edgedetect_agent.batches.addresses import PRIVATE_NETWORKS, from_number
 from edgedetect_agent.domains.ownership import domain_of
+from edgedetect_agent.domains.suffixes import registered_domains
 from edgedetect_agent.incidents.eve import local_time
 from edgedetect_agent.threat_lists.entries import can_be_threat, parse_entry
 from edgedetect_shared.errors import UserError
@@ -68,7 +69,7 @@ def outside_party(incident: FleetIncident) -> str:
 
 
 def _spelled(text: str) -> str:
-    """One spelling for each entry, so that it can be found again."""
+    """The standard spelling of an entry, so that it matches however it is typed."""
     entry = parse_entry(text.strip().lower().replace("[.]", "."))
     if entry is None:
         raise UserError(f"'{text}' is not an address, a network or a domain.")
@@ -89,6 +90,11 @@ def _outside_entry(text: str) -> str:
             raise UserError(
                 f"{entry} is a popular domain, so listing it would cause false positives. Give "
                 "the full name of the host that is a threat."
+            )
+        if registered_domains(f"host.{entry}")[1] == f"host.{entry}" and not owner.local:
+            raise UserError(
+                f"{entry} is a public suffix, so it would cover many unrelated sites. Give the "
+                "full name of the host that is a threat."
             )
         is_inside = owner.local
     else:

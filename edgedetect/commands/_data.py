@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from edgedetect.commands._learning import not_nan
+from edgedetect.commands._numbers import FiniteRange
 
 _Command = Callable[..., None]
 
@@ -49,8 +49,7 @@ _HOLD_OUT_OPTIONS = (
     ),
     click.option(
         "--test-share",
-        type=click.FloatRange(0, 1, min_open=True, max_open=True),
-        callback=not_nan,
+        type=FiniteRange(0, 1, min_open=True, max_open=True),
         help="The fraction of the rows to hold out for testing.  [default: 0.2]",
     ),
 )

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from edgedetect.commands._numbers import FiniteRange
+
 if TYPE_CHECKING:
     from edgedetect_shared.protocol.doctor import CheckResult
 
@@ -28,7 +30,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 )
 @click.option(
     "--seconds",
-    type=click.FloatRange(0.1, 3600),
+    type=FiniteRange(0.1, 3600),
     default=5.0,
     show_default=True,
     help="How long to listen for other hosts' traffic.",

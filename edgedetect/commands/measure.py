@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from edgedetect.commands import _learning, _power
+from edgedetect.commands._numbers import FiniteRange
 from edgedetect_shared.system import outputs
 
 if TYPE_CHECKING:
@@ -24,8 +25,7 @@ _SENSORS = "auto", "none", "hwmon", "i2c", "pmic", "log"
 )
 @click.option(
     "--seconds",
-    type=click.FloatRange(0.1, 200),
-    callback=_learning.not_nan,
+    type=FiniteRange(0.1, 200),
     help="How long to run each workload.  [default: 10 if power is measured, else 2]",
 )
 @click.option(

@@ -2,6 +2,8 @@ from pathlib import Path
 
 import click
 
+from edgedetect.commands._numbers import FiniteRange
+
 
 @click.command()
 @click.option(
@@ -16,7 +18,7 @@ import click
 )
 @click.option(
     "--wait",
-    type=click.FloatRange(0, 3600),
+    type=FiniteRange(0, 3600),
     default=10,
     show_default=True,
     help="Seconds to wait for a page that is still starting.",

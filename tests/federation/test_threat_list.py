@@ -24,6 +24,7 @@ def test_a_listed_address_is_found_by_a_node_that_was_away(tmp_path, cli):
         for entry, cause in (
             ("192.168.1.9", "private"),
             ("google.com", "popular"),
+            ("co.uk", "public suffix"),
             ("x", "not an address"),
         ):
             assert cause in threats("add", entry, status=2).stderr

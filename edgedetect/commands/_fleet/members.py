@@ -21,6 +21,7 @@ from edgedetect.commands._fleet.options import (
     training_settings,
     with_operator,
 )
+from edgedetect.commands._numbers import FiniteRange
 
 if TYPE_CHECKING:
     from edgedetect_admin.orders import Operator
@@ -148,7 +149,7 @@ def revoke(operator: "Operator", offline: bool, as_json: bool, **choices: Any) -
     "--older-than",
     "older_than_days",
     metavar="DAYS",
-    type=click.FloatRange(0),
+    type=FiniteRange(0),
     help="Do nothing unless the key is at least this old.",
 )
 @offline_option

@@ -12,6 +12,7 @@ from edgedetect.commands._fleet.options import (
     with_operator,
 )
 from edgedetect.commands._verdicts import agree, dismissal_options
+from edgedetect_shared.errors import UserError
 from edgedetect_shared.system import outputs
 
 if TYPE_CHECKING:
@@ -77,6 +78,8 @@ def incidents(operator: "Operator", node: str, as_json: bool) -> None:
 
     with operator.remote() as remote:
         found = remote.incidents(node)
+        if node and not found and node not in (each.name for each in remote.status().nodes):
+            raise UserError(f"'{node}' is not in the fleet. `fleet status` lists its nodes.")
     print_result(found, describe_incidents(found), as_json)
 
 

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from edgedetect.commands._numbers import FiniteRange
+
 if TYPE_CHECKING:
     from edgedetect_admin.orders import Report
     from edgedetect_shared.learning import TrainingSettings
@@ -71,7 +73,10 @@ def with_operator(function: Callable[..., None]) -> Callable[..., None]:
         help="The broker's address, if it differs from the usual one.",
     )
     @click.option(
-        "--timeout", type=click.FloatRange(0.1), default=15.0, help="Seconds to wait for an answer."
+        "--timeout",
+        type=FiniteRange(0.1, 86_400),
+        default=15.0,
+        help="Seconds to wait for an answer.",
     )
     @functools.wraps(function)
     def run(path: Path, broker: str | None, timeout: float, **options: Any) -> None:

@@ -162,3 +162,4 @@ def export(operator: "Operator", digest: str, output: Path) -> None:
     outputs.MODEL.check(output)
     with operator.remote() as remote:
         remote.model(digest).save(output)
+    click.echo(f"Wrote the model to {output}.", err=True)
