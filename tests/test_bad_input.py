@@ -118,3 +118,8 @@ def test_a_report_replaces_its_own_tables_but_no_other_file(cli, tmp_path):
     (table := tmp_path / "report/costs.csv").write_bytes(PRECIOUS)
     assert str(table) in cli("report", run, "-o", tmp_path / "report", status=2).stderr
     assert table.read_bytes() == PRECIOUS
+
+
+@pytest.mark.parametrize("option", ["status --timeout inf", "rotate --older-than nan"])
+def test_an_option_takes_only_a_finite_number(cli, option):
+    assert "Invalid value" in cli("fleet", *option.split(), status=2).stderr

@@ -13,10 +13,10 @@ from edgedetect_shared.text.words import counted
 TELLING_DROP_FRACTION = 0.01
 # The wording changes at each of these days, and each change is notified.
 _ENDINGS = (
-    (0, "has ended"),
-    (7, "ends within a week"),
-    (30, "ends within a month"),
-    (365 / 2, "ends within half a year"),
+    (0, "has expired"),
+    (7, "expires within a week"),
+    (30, "expires within a month"),
+    (365 / 2, "expires within six months"),
 )
 # The fact that decides each problem. A node that has just started does not report it yet.
 _DECIDED_BY = {"capture": "capturing", "blind": "blind", "storage": "storing", "damage": "storing"}
@@ -52,7 +52,7 @@ def certificate_warning(expires: object) -> str | None:
         return None
     days = (end - time.time()) / 86_400
     words = next((words for limit, words in _ENDINGS if days < limit), None)
-    return words and f"its certificate {words}: `fleet renew`"
+    return words and f"its certificate {words}, so run `fleet renew`"
 
 
 def problems(facts: Report) -> list[Problem]:
@@ -61,7 +61,7 @@ def problems(facts: Report) -> list[Problem]:
     if seeing := _capture_problem(facts):
         found.append(seeing)
     if facts.get("storing") is False:
-        remedy = f"Free some space, or replace the card. {_READ_THE_LOG} names the error."
+        remedy = f"Free some disk space, or replace the SD card. {_READ_THE_LOG} names the error."
         found.append(
             Problem("cannot write to its disk", remedy, Severity.LOSES_INCIDENTS, "storage")
         )
@@ -69,27 +69,27 @@ def problems(facts: Report) -> list[Problem]:
         found.append(Problem(f"its {damage}", remedies.DAMAGE, Severity.LOSES_INCIDENTS, "damage"))
     if (lost := number(facts.get("recent_incidents_dropped")) or 0) > 0:
         text = f"has dropped {counted(int(lost), 'incident')} {lately}"
-        remedy = "Its disk is full, or too slow. Free some space, or replace the card."
+        remedy = "Its disk is full or too slow. Free some space, or replace the SD card."
         found.append(Problem(text, remedy, Severity.LOSES_INCIDENTS))
     if (fraction := drop_fraction(facts) or 0) >= TELLING_DROP_FRACTION:
         text = f"has dropped {percent(fraction)} of its packets {lately}"
         found.append(Problem(text, remedies.DROPPING, Severity.LOSES_PACKETS))
     if facts.get("throttled"):
-        remedy = "Give it a stronger power supply, or cool it better."
-        found.append(Problem("throttled: it is too hot, or short of power", remedy))
+        remedy = "Give it a stronger power supply or better cooling."
+        found.append(Problem("throttled: it is too hot, or its power supply is too weak", remedy))
     if failing := number(facts.get("lists_failing")):
         remedy = f"The last good copy stays in use. {_READ_THE_LOG} names the error."
         found.append(Problem(f"cannot renew {counted(int(failing), 'threat list')}", remedy))
     if facts.get("lesson_limit_reached"):
         text = (
-            "the fleet's model raises more incidents than its daily limit, so the rest are held "
+            "the fleet model has reached its daily limit of incidents, so further ones are held "
             "back. This is either an outbreak or a wrong lesson"
         )
         found.append(Problem(text, kind="lessons"))
     if label := number(facts.get("contradicted_label")):
         text = (
-            f"its label {label:.0f} calls benign what the fleet has learnt from a confirmed "
-            "attack: see `edgedetect label log` there"
+            f"its label {label:.0f} calls traffic benign that the fleet has learnt is an attack. "
+            "Run `edgedetect label log` on the node"
         )
         found.append(Problem(text, kind="label"))
     if warning := certificate_warning(facts.get("certificate_expires")):

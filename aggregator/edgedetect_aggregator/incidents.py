@@ -232,7 +232,7 @@ class IncidentSearch:
                         found.add(text)
                 if len(found) > MAX_ADDRESSES:
                     raise UserError(
-                        f"Incidents name more than {MAX_ADDRESSES:,} addresses in {network}. "
+                        f"The incidents name more than {MAX_ADDRESSES:,} addresses in {network}. "
                         "Search for a smaller network."
                     )
         return sorted(found)

@@ -29,7 +29,10 @@ class WaitingLabels:
         with self._lock:
             labels = self._waiting.setdefault(node, [])
             if len(labels) >= MAX_LABELS:
-                raise UserError(f"{node} has yet to take {len(labels)} labels. Bring it online.")
+                raise UserError(
+                    f"{len(labels)} labels are already waiting for {node}. Bring it online before "
+                    "you send more."
+                )
             labels.append(LabelOrder(0, instance, incident, verdict, uid, time.time_ns() // 1000))
             self._sent.pop(node, None)
 

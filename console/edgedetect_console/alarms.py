@@ -22,7 +22,9 @@ class Alarm(NamedTuple):
 def fleet_alarms(now: Moment) -> dict[str, Alarm]:
     status, alarms = now.status, {}
     if now.settled and not now.connected:
-        alarms["broker"] = Alarm("The aggregator cannot reach the broker", "Nodes still detect.")
+        alarms["broker"] = Alarm(
+            "The aggregator cannot reach the broker", "The nodes still detect attacks."
+        )
     if status.stalled:
         alarms["training"] = Alarm("Training is stalled", status.explanation)
     if warning := certificate_warning(status.certificate_expires):
@@ -37,7 +39,7 @@ def alarms(now: Moment) -> dict[str, Alarm]:
     found = fleet_alarms(now)
     for node in now.status.nodes:
         if node.overdue:
-            said = "is silent" if node.state == "silent" else "has never been heard"
+            said = "is silent" if node.state == "silent" else "has never reported"
             found[f"{SILENT}/{node.name}"] = Alarm(f"{node.name} {said}", SILENT_REMEDY)
         for problem in problems(node.facts):
             if problem.kind:

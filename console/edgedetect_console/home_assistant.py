@@ -51,7 +51,7 @@ def make_client(
 ) -> Client:
     if fleet_broker == Broker(config.host.lower(), _port(config), tls=True):
         raise UserError(
-            "home_assistant names the fleet's broker, whose access list would silently drop "
+            "home_assistant names the fleet's own broker, whose access list would silently drop "
             "these topics. Name the broker that Home Assistant uses."
         )
     client = Client(CallbackAPIVersion.VERSION2, f"edgedetect-{fleet}")
@@ -193,7 +193,9 @@ class HomeAssistant:
 
     def _report(self, problem: str) -> None:
         if problem != self._problem:
-            log.warning("No link to Home Assistant's broker at %s: %s.", self._config.host, problem)
+            log.warning(
+                "Not connected to Home Assistant's broker at %s: %s.", self._config.host, problem
+            )
         self._problem = problem
 
 

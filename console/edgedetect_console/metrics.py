@@ -24,13 +24,17 @@ def fleet_metrics(view: View, notify_failures: int) -> Iterator[Metric]:
     now, status = view.now, view.now.status
     for name, title, value in (
         ("broker_connected", "The aggregator is connected to the broker", now.connected),
-        ("status_age_seconds", "Since the aggregator's loop last renewed these", view.age_seconds),
-        ("step", "Rounds behind the current model", status.step),
-        ("rounds_left", "The most rounds before training rests", status.rounds_left),
-        ("training_stalled", "Training is wanted, and does not advance", status.stalled),
+        (
+            "status_age_seconds",
+            "Time since the aggregator last updated these metrics",
+            view.age_seconds,
+        ),
+        ("step", "The number of rounds that made the current model", status.step),
+        ("rounds_left", "The most rounds left before training pauses", status.rounds_left),
+        ("training_stalled", "Training should be running, but makes no progress", status.stalled),
         (
             "certificate_expiry_timestamp_seconds",
-            "When the aggregator's certificate ends",
+            "When the aggregator's certificate expires",
             status.certificate_expires,
         ),
     ):
@@ -50,13 +54,17 @@ def fleet_metrics(view: View, notify_failures: int) -> Iterator[Metric]:
 def _node_metrics(view: View) -> Iterator[Metric]:
     nodes = view.now.status.nodes
     for name, title, values in (
-        ("up", "The node has been heard lately", [node.present for node in nodes]),
+        ("up", "The node has reported recently", [node.present for node in nodes]),
         ("problems", "Problems in `fleet status`", [len(node.problems) for node in nodes]),
-        ("step", "Rounds behind the node's model", [node.step for node in nodes]),
-        ("silence_seconds", "Since it was heard", [node.heard_seconds_ago for node in nodes]),
+        ("step", "The number of rounds that made the node's model", [node.step for node in nodes]),
+        (
+            "silence_seconds",
+            "Time since the node last reported",
+            [node.heard_seconds_ago for node in nodes],
+        ),
         (
             "certificate_expiry_timestamp_seconds",
-            "When the node's certificate ends",
+            "When the node's certificate expires",
             [node.facts.get("certificate_expires") for node in nodes],
         ),
     ):

@@ -63,7 +63,7 @@ def _repeat(step: Callable[[], None], what: str) -> None:
                 step()
             except Exception:
                 # Such as a full disk. The daemon must go on, and so must this once it is mended.
-                log.exception("%s failed, and is tried again.", what)
+                log.exception("%s failed, and will be tried again.", what)
                 time.sleep(AFTER_FAULT_SECONDS)
 
     threading.Thread(target=run, name=what, daemon=True).start()

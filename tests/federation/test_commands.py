@@ -156,7 +156,7 @@ def test_ageing_certificates_are_renewed_and_all_of_a_node_s_are_revoked(fleet, 
         (("rollback", "toy.model"), "feature set"),
         (("rollback", "absent.model"), "Cannot read the model"),
         (("status",), "Cannot reach the broker"),
-        (("status", "--broker", "a b"), "no broker address"),
+        (("status", "--broker", "a b"), "not a broker address"),
     ],
 )
 def test_a_mistake_is_named_and_changes_nothing(fleet, tmp_path, arguments, words):

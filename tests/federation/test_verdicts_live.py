@@ -101,6 +101,8 @@ def test_no_name_or_mac_reaches_the_broker_unless_a_site_shares_names(live, cli)
         assert not [each for each in secrets if each in heard[name] or each in heard[name].lower()]
     assert b"192.168." not in heard["private"] and CAMERA.ip.encode() in heard["addresses"]
     assert all(each.encode() in heard["names"] for each in (*NAMES, CAMERA.mac))
+    mistyped = cli("fleet", "incidents", "privat", "--dir", fleet.folder.path, status=2)
+    assert "not in the fleet" in mistyped.stderr
     shown = cli("fleet", "incidents", "private", "--dir", fleet.folder.path).stdout
     assert CAMERA.ip in shown and "plantedcam" in shown and "host-" not in shown
 
@@ -143,7 +145,7 @@ def test_a_verdict_reaches_only_its_own_incident_after_a_card_is_restored(live, 
     assert "no incident 9" in operate("label", "office", 9, "dismiss", status=2)
     assert stored(fleet, "office", NodeStore.allow_list) == []
     answer = operate("label", "office", kept, "dismiss")
-    assert "silences on office: PortScan from" in answer and "by TCP on ports 1-60" in answer
+    assert "this traffic on office: PortScan from" in answer and "by TCP on ports 1-60" in answer
     assert "office has the label" in answer
     assert stored(fleet, "office", lambda site: site.incidents.get(2).verdict) == "dismissed"
 
@@ -159,7 +161,9 @@ def test_a_signed_allow_entry_reaches_its_nodes_also_one_that_was_away(live, cli
     for name in (BROKER, AGGREGATOR, "a"):
         fleet.start(name)
     fleet.wait_for_status(lambda status: status.nodes[0].instance or status.nodes[1].instance)
-    assert "no agent 'c'" in operate("allow", "add", "--src", "10.0.0.1", "--node", "c", status=2)
+    assert "no agent called 'c'" in operate(
+        "allow", "add", "--src", "10.0.0.1", "--node", "c", status=2
+    )
     assert "yet by b" in operate("allow", "add", "--src", CAMERA.ip, "--note", "my scanner")
     operate("allow", "add", "--src", STORAGE.ip, "--node", "b")
     assert entries("a") == [(CAMERA.ip,)]

@@ -75,7 +75,7 @@ def test_an_incident_reaches_people_and_their_verdict_reaches_the_node(
         browser.get(re.search(r"\S+key=\S+", cli("page", "--config", path).stdout)[0])
         wait_for(lambda: "3 of 3" in text(browser))
         browser.get(f"http://{page}/incidents/1")
-        click(browser, "Dismiss as a false alarm")
+        click(browser, "Dismiss as a false positive")
         wait_for(lambda: "dismissed" in text(browser))
         assert stored(fleet, "a", lambda site: site.incidents.get(1).verdict) == "dismissed"
         assert "fleet page" in cli("label", "log", "--state-dir", tmp_path / "a").stdout
@@ -91,7 +91,7 @@ def test_an_incident_reaches_people_and_their_verdict_reaches_the_node(
 
         # A node dies while the aggregator is away.
         fleet.processes.stop(AGGREGATOR, "c")
-        wait_for(lambda: "does not answer" in text(browser))
+        wait_for(lambda: "is not answering" in text(browser))
         config |= {"training": {"silent_seconds": 8}, "metrics": {"listen": "127.0.0.1:0"}}
         start_aggregator(fleet, **config)
         fleet.wait(lambda: "c is silent" in webhook.heard)

@@ -79,7 +79,7 @@ def test_from_a_scan_to_a_notification_its_device_and_a_verdict(wire, tmp_path, 
             wait_for(lambda: f"PortScan from kitchen-cam ({SENDER})" in webhook.heard)
             browser.get(link)
             browser.get(re.search(rf"https://{SENSOR}:8780/incidents/1\b", webhook.heard)[0])
-            click(browser, "Dismiss as a false alarm")
+            click(browser, "Dismiss as a false positive")
             wait_for(lambda: "It is dismissed" in text(browser))
             assert "[dismissed]" in cli("incidents", "--config", path).stdout
             click(browser, "kitchen-cam")

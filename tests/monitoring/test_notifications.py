@@ -125,11 +125,11 @@ def test_blindness_is_told_and_a_certificate_at_each_stage(desk, webhook):
     watch, heard = Watch(desk, webhook), []
     for days in (400, 170, 160, 20, 3, -1):
         desk.report("pi-0", certificate_expires=time.time() + days * DAY)
-        heard.append(watch.after().removeprefix("pi-0: its certificate ").partition(":")[0])
-    stages = "ends within half a year", "", "ends within a month", "ends within a week"
-    assert heard == ["", *stages, "has ended"]
+        heard.append(watch.after().removeprefix("pi-0: its certificate ").partition(",")[0])
+    stages = "expires within six months", "", "expires within a month", "expires within a week"
+    assert heard == ["", *stages, "has expired"]
     desk.report("pi-1", blind=True)
-    assert watch.after().startswith("pi-1: blind: it sees no traffic but its own. Make it the")
+    assert watch.after().startswith("pi-1: blind: it sees no traffic but its own. Make this node")
 
 
 def test_a_restart_does_not_end_a_problem_until_the_node_knows(desk, webhook):

@@ -146,7 +146,7 @@ class TestScreens:
     def test_a_bad_address_gets_a_reason(self, desk):
         visitor = desk.visitor()
         for path, status, reason in [
-            ("/incidents?class=Worm", 400, "class is one of DoS"),
+            ("/incidents?class=Worm", 400, "class must be one of DoS"),
             (f"/incidents?start={10**20}", 400, "start"),
             ("/nodes?page=0", 400, "page"),
             ("/rounds?before=x", 400, "before"),
@@ -181,7 +181,7 @@ class TestLabels:
         world.intercept = lambda receiver, payload: receiver != "pi-0" and payload
         visitor.post("/incidents/1", data={"verdict": "Bot", "token": log_in(visitor)})
         desk.look()
-        assert "Bot: waits for the node" in words(visitor.get("/incidents"))
+        assert "Bot: waiting for the node" in words(visitor.get("/incidents"))
         world.start(AGGREGATOR)
         desk.labels = WaitingLabels(world.disks[AGGREGATOR])
         desk.look()
@@ -223,7 +223,7 @@ class TestLabels:
         visitor = desk.visitor()
         form = {"verdict": "dismiss", "token": visitor.token}
         answer = visitor.post("/incidents/1", data=form, follow_redirects=True)
-        assert "dismiss: waits for the node" in words(answer)
+        assert "dismiss: waiting for the node" in words(answer)
 
     def test_the_aggregator_cannot_shut_the_operator_out(self, desk):
         desk.allow_labels("pi-0")

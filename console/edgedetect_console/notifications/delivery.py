@@ -47,20 +47,24 @@ def check_urls(urls: Sequence[str]) -> None:
     for index, url in enumerate(urls):
         if len(_service(url)) != 1:
             raise UserError(
-                f"{receiver_name(index)} is not one whole Apprise URL. A webhook is "
-                "jsons://HOST/PATH and mail is mailtos://USER:PASSWORD@HOST; "
-                "https://appriseit.com lists the rest."
+                f"{receiver_name(index)} is not a complete Apprise URL. Write a webhook as "
+                "jsons://HOST/PATH, and mail as mailtos://USER:PASSWORD@HOST. "
+                "https://appriseit.com lists the other services."
             )
 
 
 def send_test(urls: Sequence[str], sender: str) -> None:
     if not urls:
-        raise UserError("The config names no receiver. List some under notify.urls.")
+        raise UserError(
+            "The config names no receiver for notifications. Add one under notify.urls."
+        )
     message = Notification(
         f"EdgeDetect {sender}: a test", "Notifications reach you here.", "success"
     )
     if failed := [receiver_name(n) for n, url in enumerate(urls) if not deliver_here(url, message)]:
-        raise UserError(f"Not delivered to {', '.join(failed)}. Check the URL and the network.")
+        raise UserError(
+            f"The message was not delivered to {', '.join(failed)}. Check the URL and the network."
+        )
 
 
 def receiver_name(index: int) -> str:

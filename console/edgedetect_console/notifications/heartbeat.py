@@ -39,6 +39,8 @@ class HeartbeatSender:
             if not self._failing:
                 # The URL is a secret, and the text of some errors would quote it.
                 reason = getattr(error, "reason", type(error).__name__)
-                log.warning("Could not fetch notify.heartbeat_url: %s. It is tried again.", reason)
+                log.warning(
+                    "Could not fetch notify.heartbeat_url: %s. This will be tried again.", reason
+                )
             return False
         return True

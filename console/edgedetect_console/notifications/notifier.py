@@ -82,7 +82,11 @@ class Notifier:
         if message and not self._send(receiver.url, message):
             self.failures += 1
             wait = receiver.backoff.next_pause()
-            log.warning("Could not notify %s. Nothing is lost; retry in %d s.", receiver.name, wait)
+            log.warning(
+                "Could not notify %s. The notification is kept, and the next attempt is in %d s.",
+                receiver.name,
+                wait,
+            )
             receiver.due = self._clock() + wait
             return
         self._told[receiver.key] = after
@@ -115,5 +119,7 @@ def _load(path: Path) -> _State:
     except FileNotFoundError:
         return _State()
     except msgspec.DecodeError as error:
-        log.warning("%s is unreadable (%s), so standing problems are told again.", path, error)
+        log.warning(
+            "%s is unreadable (%s), so current problems will be notified again.", path, error
+        )
         return _State()

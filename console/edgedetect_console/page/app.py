@@ -50,7 +50,7 @@ def create_app(config: ConsoleConfig, screens: Screens) -> Flask:
             if request.endpoint == "logout":
                 return redirect(url_for("login"), 303)
             if changes:
-                raise Forbidden("Your login has ended, so nothing was changed. Log in again.")
+                raise Forbidden("Your login has expired, so nothing was changed. Log in again.")
             return redirect(url_for("login", next=request.full_path.removesuffix("?")))
         if changes and not same(request.form.get("token", ""), g.session.form_token):
             raise Forbidden("That form is from an earlier login, so nothing was changed.")

@@ -33,7 +33,7 @@ class Choices(msgspec.Struct, frozen=True):
         try:
             return msgspec.convert(given, cls, strict=False)
         except msgspec.ValidationError as error:
-            raise BadRequest(f"The address holds a filter that makes no sense: {error}.") from error
+            raise BadRequest(f"The link contains a filter that is not valid: {error}.") from error
 
 
 class NodeChoices(Choices, frozen=True):
@@ -70,7 +70,7 @@ class IncidentChoices(Choices, frozen=True):
             ("period", self.period, PERIODS),
         ):
             if given and given not in known:
-                raise ValueError(f"{name} is one of {', '.join(known)}")
+                raise ValueError(f"{name} must be one of {', '.join(known)}")
 
     def search(self, search: IncidentSearch, nodes: Sequence[str]) -> tuple[Filter, list[str]]:
         """The filter, and notes on what it cannot find."""

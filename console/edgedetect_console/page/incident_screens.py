@@ -73,5 +73,5 @@ class Screens:
 
 def posted_verdict() -> str:
     if (verdict := request.form.get("verdict", "")) not in ("confirm", "dismiss", *ATTACKS):
-        raise BadRequest("That is no verdict on this incident.")
+        raise BadRequest("That verdict cannot be given on this incident.")
     return verdict

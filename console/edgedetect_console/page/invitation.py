@@ -59,8 +59,8 @@ def invitation(state_dir: Path, serving: Serving) -> str:
         lines.append(f"Unless the config names another, the password is in {password}.")
     if serving.self_signed:
         lines += [
-            "The page made its own certificate, so your browser warns you at the first visit. "
-            "Go on if it shows this SHA-256 fingerprint:",
+            "The page made its own certificate, so your browser will warn you at the first visit. "
+            "Continue only if it shows this SHA-256 fingerprint:",
             f"  {fingerprint(state_dir)}",
         ]
     return "\n".join(lines)

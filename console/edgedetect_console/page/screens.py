@@ -92,7 +92,9 @@ class FleetScreens(Screens):
         incident, node = self._incident(serial)
         verdict = posted_verdict()
         if not (node and node.takes_page_labels and node.instance == incident.instance):
-            raise Conflict(f"{incident.node} takes no label from this page for that incident.")
+            raise Conflict(
+                f"{incident.node} does not accept a label from this page for that incident."
+            )
         self._labels.give(node.name, incident.instance, incident.id, verdict, incident.uid)
         who = g.visitor
         log.info(
@@ -137,7 +139,7 @@ class FleetScreens(Screens):
         if not (verdict := self._labels.verdict_on(incident.node, incident.instance, incident.id)):
             return None
         if (node := self._node(incident.node)) and (node.takes_page_labels or not node.present):
-            return f"{verdict}: waits for the node"
+            return f"{verdict}: waiting for the node"
         return f"{verdict}: refused by the node" if incident.verdict == UNLABELLED else None
 
     def _node(self, name: str) -> NodeStatus | None:

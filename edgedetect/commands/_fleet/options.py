@@ -49,7 +49,8 @@ broker_names_option = click.option(
     "--broker-name",
     "broker_names",
     multiple=True,
-    help="Another name or address for the broker's certificate; may be repeated.",
+    help="Another name or address for the broker's certificate; may be repeated. "
+    "The names that you give replace any earlier ones.",
 )
 directory_option = click.option(
     "--dir",

@@ -17,7 +17,7 @@ class Broker(NamedTuple):
     @classmethod
     def parse(cls, text: str) -> Self:
         """HOST, HOST:PORT or mqtts://HOST:PORT. mqtt:// turns TLS off, on loopback only."""
-        wanted = f"'{text}' is no broker address: write HOST, HOST:PORT or [IPV6]:PORT"
+        wanted = f"'{text}' is not a broker address. Write HOST, HOST:PORT or [IPV6]:PORT"
         try:
             url = urlsplit(text if "://" in text else f"mqtts://{text}")
             host, port = url.hostname or "", url.port
@@ -29,7 +29,10 @@ class Broker(NamedTuple):
             raise ValueError(wanted)
         tls = url.scheme == "mqtts"
         if not tls and not is_loopback(host):
-            raise ValueError(f"'{text}' would send in the clear: only a loopback address may")
+            raise ValueError(
+                f"'{text}' would send messages in the clear, which is allowed only for a loopback "
+                "address"
+            )
         return cls(host, port or (TLS_PORT if tls else PLAIN_PORT), tls)
 
     def __str__(self) -> str:

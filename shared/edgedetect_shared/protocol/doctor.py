@@ -45,25 +45,29 @@ def check_clock() -> CheckResult:
     now = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
     state = ctypes.CDLL(None).adjtimex(ctypes.create_string_buffer(_TIMEX_BYTES))
     if state not in (_CLOCK_UNSYNCHRONISED, -1):
-        return CheckResult("clock", "ok", f"It is {now}, synchronised.")
+        return CheckResult("clock", "ok", f"The time is {now}, and the clock is synchronised.")
     return CheckResult(
         "clock",
         "warning",
-        f"It says {now}, but is not synchronised, so incidents may carry a wrong time.",
-        "Run `timedatectl set-ntp true`. Without internet, set NTP= in timesyncd.conf.",
+        f"The clock says {now}, but it is not synchronised, so incidents may have the wrong time.",
+        "Run `timedatectl set-ntp true`. If there is no internet access, set NTP= in "
+        "timesyncd.conf to a local time server.",
     )
 
 
 def check_disk(state_dir: Path) -> CheckResult:
     folder = next(each for each in (state_dir, *state_dir.absolute().parents) if each.exists())
     if not os.access(folder, os.W_OK):
-        remedy = "Run this with sudo. If you did, the card went read-only: see `dmesg`."
+        remedy = (
+            "Run this with sudo. If you already did, the SD card has become read-only, and "
+            "`dmesg` shows why."
+        )
         return CheckResult("disk", "failed", f"{folder} cannot be written.", remedy)
     free = shutil.disk_usage(folder).free >> 20
     text = f"{free:,} MB are free for {state_dir}."
     if free >= AMPLE_FREE_MB:
         return CheckResult("disk", "ok", text)
-    remedy = "Free some, such as with `journalctl --vacuum-size=50M` and `apt-get clean`."
+    remedy = "Free some space, for example with `journalctl --vacuum-size=50M` and `apt-get clean`."
     return CheckResult("disk", "failed" if free < LEAST_FREE_MB else "warning", text, remedy)
 
 
@@ -74,8 +78,8 @@ def check_state(state_dir: Path, layouts: Mapping[str, DatabaseLayout]) -> Itera
     for path, fault in faults.items():
         damage.ask_for_check(path)
         remedy = (
-            "Its service repairs it and keeps what can be read, if the disk has room for a copy. "
-            "Start the service if it does not run, or restore a backup."
+            "The service repairs the file and keeps what can be read, if the disk has room for a "
+            "copy. Start the service if it is not running, or restore a backup."
         )
         yield CheckResult("state", "failed", f"{path} is damaged: {fault}.", remedy)
     for notice in (notices := damage.notices(state_dir)):
@@ -110,13 +114,15 @@ def check_certificate(folder: Path) -> CheckResult:
         return _check_expiry(x509.load_pem_x509_certificate(path.read_bytes()), str(path))
     except (OSError, ValueError):
         remedy = "Run this with sudo, or deliver the whole bundle again."
-        return CheckResult("certificate", "failed", f"{path} is no readable certificate.", remedy)
+        return CheckResult(
+            "certificate", "failed", f"{path} is not a readable certificate.", remedy
+        )
 
 
 def _check_expiry(certificate: x509.Certificate, name: str) -> CheckResult:
     end, now = certificate.not_valid_after_utc, datetime.now(UTC)
     if end <= now:
-        text = f"{name} ended on {end:%Y-%m-%d}, unless the clock is wrong."
+        text = f"{name} expired on {end:%Y-%m-%d}, unless the clock is wrong."
         return CheckResult("certificate", "failed", text, _RENEW)
     if end - now < EXPIRY_NOTICE:
         return CheckResult(
@@ -159,23 +165,34 @@ def _greet_broker(bundle: Bundle) -> bytes | None:
 def _explain(error: OSError, bundle: Bundle) -> tuple[str, str]:
     match error:
         case socket.gaierror():
-            return "has a name that does not resolve here", "Mend DNS, or use its address."
+            return (
+                "has a name that does not resolve here",
+                "Fix DNS, or use the broker's IP address.",
+            )
         case ssl.SSLCertVerificationError(verify_code=code) if code in (
             _HOST_MISMATCH,
             _ADDRESS_MISMATCH,
         ):
-            remedy = f"Run `edgedetect fleet renew --broker-name {bundle.broker.host}`."
+            remedy = (
+                f"Run `edgedetect fleet renew --broker-name {bundle.broker.host}`, and repeat "
+                "--broker-name for any other names that the broker has."
+            )
             return "has a certificate for another name", remedy
         case ssl.SSLCertVerificationError(verify_code=code) if code == _EXPIRED:
-            return "has a certificate that has ended, unless the clock is wrong", _RENEW
+            return "has a certificate that has expired, unless the clock is wrong", _RENEW
         case ssl.SSLCertVerificationError():
-            return "is not this fleet's broker", "Check the address, and whose bundle this is."
+            return (
+                "is not this fleet's broker",
+                "Check the address, and that this bundle belongs to that fleet.",
+            )
         case ssl.SSLError() | ConnectionResetError():
             return (
                 "refuses this node's certificate, or does not speak TLS",
-                "If the node was revoked, enroll it again with add-node.yml. Else check the port.",
+                "If the node was revoked, enroll it again with add-node.yml. Otherwise, check the "
+                "port.",
             )
     return (
         f"does not answer: {error.strerror or error}",
-        f"Check that it runs, and that a firewall passes TCP port {bundle.broker.port}.",
+        "Check that the broker is running, and that no firewall blocks TCP port "
+        f"{bundle.broker.port}.",
     )

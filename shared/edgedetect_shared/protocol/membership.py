@@ -62,7 +62,7 @@ def secret_file(folder: Path, name: str) -> Path:
 
 def read_membership(folder: Path) -> Membership:
     path = secret_file(folder, IDENTITY_FILE)
-    remedy = "Name a folder from the `bundles` that `edgedetect fleet init` or `enroll` wrote."
+    remedy = "Name one of the folders that `edgedetect fleet init` or `enroll` wrote in `bundles`."
     try:
         return msgspec.json.decode(path.read_bytes(), type=Membership)
     except OSError as error:

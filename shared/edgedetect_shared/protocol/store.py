@@ -63,7 +63,7 @@ class Store:
             if self.get("owner") not in (None, owner):
                 raise UserError(
                     f"{path} belongs to another fleet or node. Use the bundle that it was made "
-                    "with, or move it away to start afresh."
+                    "with, or move the file away to start afresh."
                 )
             unchecked = self.database.execute("SELECT key, value FROM saves WHERE checksum IS NULL")
             self.commit(dict(unchecked) | {"owner": owner})
@@ -74,9 +74,14 @@ class Store:
         """Raises if the process must start again, because only a start repairs the file."""
         path = self._path
         if not path.exists() or path.stat().st_ino != self._inode:
-            raise UserError(f"{path} was deleted or replaced. The next start makes up for it.")
+            raise UserError(
+                f"{path} was deleted or replaced. The service recovers from that when it next "
+                "starts."
+            )
         if suspect_mark(path).exists():
-            raise UserError(f"{path} seems to be damaged. The next start repairs it.")
+            raise UserError(
+                f"{path} seems to be damaged. The service repairs it when it next starts."
+            )
 
     def get(self, key: str) -> bytes | None:
         row = self.database.execute("SELECT value FROM saves WHERE key = ?", (key,)).fetchone()

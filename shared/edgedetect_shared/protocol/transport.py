@@ -37,7 +37,7 @@ KEEPALIVE_SECONDS = 30
 MAX_RECONNECT_SECONDS = (10, 20)
 # What a message is charged beyond its payload, so that empty ones cannot fill memory either.
 MESSAGE_OVERHEAD = 200
-CLOSED_EARLY = "it closed the connection; this certificate may be revoked or out of date"
+CLOSED_EARLY = "it closed the connection, so this certificate may be revoked or expired"
 
 
 def tls_context(bundle: Credentials) -> ssl.SSLContext:
@@ -203,7 +203,8 @@ class Transport:
 
     def _on_disconnect(self, *_: object) -> None:
         self._report(
-            "the connection ended; if this repeats, look for a second device with this identity"
+            "the connection ended. If this keeps happening, check whether a second computer uses "
+            "the same bundle"
             if self.connected
             else CLOSED_EARLY
         )
@@ -211,7 +212,7 @@ class Transport:
 
     def _report(self, problem: str) -> None:
         if problem != self.problem and not self._quiet:
-            log.warning("No link to the broker at %s: %s.", self.broker, problem)
+            log.warning("Not connected to the broker at %s: %s.", self.broker, problem)
         self.problem = problem
         self._attempted.set()
 
