@@ -213,6 +213,8 @@ class Coordinator:
             self.round.context != self.fleet_state.context
             or not (self.plan.rounds_left or self.round.selection)
         ):
+            if self.round.context == self.fleet_state.context:
+                self.outlet.send(EVERYONE, messages.Close(self.round.context))
             self.round.discard()
             self.round = None
         roster = self.fleet_state.roster

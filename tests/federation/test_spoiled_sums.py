@@ -102,6 +102,24 @@ def test_a_sender_that_cannot_prove_its_votes_is_a_suspect_but_is_not_accused(tm
     assert world.step == 1
 
 
+@pytest.mark.extended
+def test_real_daemons_go_on_without_a_cheat(live, tmp_path, cli):
+    (tmp_path / "sitecustomize.py").write_text(
+        "from edgedetect_shared.crypto.paillier import Encryptor as E\n"
+        "seal = E.seal\n"
+        "E.seal = lambda it, plain, binding: seal(it, [it.key.n // 2] * len(plain), binding)\n"
+    )
+    fleet = live("a", "b", "c", "d", "e")
+    fleet.schedule["retry_seconds"] = 10
+    fleet.prefixes["b"] = ["env", f"PYTHONPATH={tmp_path}"]
+    fleet.start_all().wait_until_level()
+    assert fleet.train(2).step == 2
+    assert fleet.query("SELECT senders FROM rounds WHERE step > 0") == [(4,), (4,)]
+    shown = cli("fleet", "status", "--dir", fleet.folder.path).stdout
+    print(shown)
+    assert shown.count("spoiled a sum") == 1
+
+
 class TestAnAggregator:
     """It has the first sum decrypted, and then asks pi-0 for a second."""
 

@@ -135,6 +135,8 @@ class NodeProtocol:
                 self.sender.prove_votes()
             case messages.Open() if body.context == context:
                 self._on_open()
+            case messages.Close() if body.context == context:
+                self._rests_from = self._clock()
             case messages.Receipt() if body.context == context:
                 self.sender.acknowledged()
             case messages.Open():

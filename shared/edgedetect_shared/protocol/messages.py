@@ -79,6 +79,12 @@ class Open(Message, frozen=True):
     context: Digest
 
 
+class Close(Message, frozen=True):
+    """Training was stopped before this round's set was named, so no result will follow."""
+
+    context: Digest
+
+
 class Submission(Message, frozen=True):
     context: Digest
     votes: Sealed
@@ -388,7 +394,7 @@ class Reply(Message, frozen=True):
 
 FromOperator = Roster | CheckpointMessage | Labels | AllowOrder | ThreatOrder | Wake | Query
 _ToHolder = Selection | Batch | CheckedSum | ProveCounts | CheckCounts | Combine | LeaveOut
-_Calls = Open | Receipt | _ToHolder | Challenge | Result | ProveVotes
+_Calls = Open | Close | Receipt | _ToHolder | Challenge | Result | ProveVotes
 _Answers = AnySubmission | Ready | Fetch | Partial | CountsProof | Vouch | VoteProof
 FromAggregator = _Calls | CheckpointMessage | Behind | Stored | CostsStored | PageLabels | Reply
 FromNode = _Answers | CheckpointMessage | Heartbeat | Costs | Incidents
