@@ -74,6 +74,11 @@ def create(
             "experiment. Add --baseline none or --baseline ckks."
         )
     weighted = aggregation_named(aggregation).weighted
+    if group_size > 1 and len(agents) < group_size * aggregation_named(aggregation).least_updates:
+        raise UserError(
+            f"{len(agents)} agents make too few groups of {group_size} for this aggregation rule. "
+            "Name more agents, or use smaller groups."
+        )
     other_rule = "" if aggregation in ("mean", "weighted") else aggregation
     if baseline and (servers or book.holders):
         raise UserError(

@@ -1,9 +1,12 @@
 """A user's rules between the daemons' own state machines, without a broker."""
 
+import json
+
 import msgspec
 import numpy as np
 import pytest
 
+from edgedetect_admin.folder import Folder
 from edgedetect_agent.federation.config import FleetConfig
 from edgedetect_agent.federation.hosts import write_shard
 from edgedetect_aggregator.survey import fleet_status
@@ -152,6 +155,18 @@ def test_no_roster_or_model_makes_a_party_load_code(tmp_path, monkeypatch, form,
     world.train(1)
     assert world.step == 0 and not (tmp_path / "ran").exists()
     assert all("is not loaded" in str(one.problems) for one in fleet_status(world.aggregator).nodes)
+
+
+@pytest.mark.slow
+def test_the_fleet_of_a_prepared_experiment_gets_its_rules(cli, table, tmp_path):
+    methods = "--compression", rules.LARGEST, "--aggregate", rules.CLIPPED, "--encryption", "none"
+    nodes = "--node", "a", "--node", "b", "--node", "c"
+    prepared = cli("experiment", "prepare", table, *nodes, *methods, "-o", tmp_path, "--json")
+    options = json.loads(prepared.stdout)["init_options"]
+    cli("fleet", "init", *"abc", "--dir", tmp_path / "fleet", "--broker", "localhost", *options)
+    roster = Folder.open(tmp_path / "fleet").roster
+    assert roster.training.compression == own_code.load(rules.LARGEST)
+    assert roster.baseline.aggregation == own_code.load(rules.CLIPPED)
 
 
 def test_only_an_experiments_config_may_name_code():

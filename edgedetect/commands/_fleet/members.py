@@ -74,6 +74,18 @@ group = click.Group()
     is_flag=True,
     help="With --baseline, weight each update by the number of rows behind it.",
 )
+@click.option(
+    "--aggregate",
+    metavar="RULE",
+    default="mean",
+    help="With --baseline, the aggregation rule, as in `edgedetect simulate`.",
+)
+@click.option(
+    "--group-size",
+    type=click.IntRange(1, 5000),
+    default=1,
+    help="With --aggregate, the rule sees only the means of groups of this many agents.",
+)
 @json_option
 def init(
     agents: tuple[str, ...],
@@ -83,6 +95,8 @@ def init(
     training: Path | None,
     baseline: "CipherName | None",
     weighted: bool,
+    aggregate: str,
+    group_size: int,
     as_json: bool,
     **choices: Any,
 ) -> None:
@@ -91,6 +105,7 @@ def init(
     from edgedetect_admin.folder import Book
     from edgedetect_agent.models.starter import MODEL_PATH
     from edgedetect_shared.model.classifier import load_model
+    from edgedetect_shared.system import own_code
 
     book = Book(**{name: choice for name, choice in choices.items() if choice not in (None, 0)})
     origin, settings = load_model(model or MODEL_PATH), training_settings(training)
@@ -103,6 +118,8 @@ def init(
         training=settings,
         baseline=baseline,
         weighted=weighted,
+        aggregation=own_code.name_of(aggregate),
+        group_size=group_size,
     )
     print_report(orders.report(folder, None), as_json)
 
