@@ -76,17 +76,20 @@ def explain(coordinator: Coordinator) -> str:
     fleet_state, roster = coordinator.fleet_state, coordinator.fleet_state.roster
     if len(roster.agents) < roster.min_senders:
         return (
-            f"The fleet is too small to train: a sum needs {roster.min_senders} senders, and "
+            f"The fleet is too small to train: a round needs {roster.min_senders} agents, and "
             f"{len(roster.agents)} are enrolled. Detection is not affected."
         )
     if not fleet_state.scheme.can_sum:
-        return "The fleet has too few nodes to hold a key. Enroll more. Detection is not affected."
+        return (
+            "The fleet has too few nodes to share a key. Enroll more nodes. Detection is not "
+            "affected."
+        )
     if problem := fleet_state.method_problem or coordinator.plan.faults.get(AGGREGATOR):
         return problem
     if not fleet_state.context:
         return "Waiting for the model that the roster names. Run `fleet publish`."
     if not coordinator.round:
-        return "Training rests until new labels, the schedule or `fleet train` wake it."
+        return "Training is idle. New labels, the schedule or `fleet train` will start it."
     waiting = _waiting_for(coordinator.round, roster.min_senders)
     return f"Step {fleet_state.rank[2] + 1} ({coordinator.plan.reason}): {waiting}."
 

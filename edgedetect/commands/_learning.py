@@ -63,13 +63,13 @@ battery_option = click.option(
     "--battery",
     metavar="PERCENT,...",
     callback=_numbers,
-    help="The charges that the compression rule is told, dealt to the clients in turn.",
+    help="Battery charges for the compression rule, assigned to the clients in turn.",
 )
 bandwidth_option = click.option(
     "--bandwidth",
     metavar="BITS,...",
     callback=_numbers,
-    help="The bits a second that the compression rule is told, dealt to the clients in turn.",
+    help="Bandwidths in bits a second for the compression rule, assigned to the clients in turn.",
 )
 
 

@@ -19,7 +19,10 @@ PEER_PYTHON = click.option(
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON line for each figure.")
 @click.pass_context
 def command(context: click.Context, as_json: bool) -> None:
-    """Measure EdgeDetect and its peers side by side. Alone, it runs `scan`."""
+    """Measure EdgeDetect and its peers side by side.
+
+    Without a command, it runs `scan`.
+    """
     context.obj = as_json
     if context.invoked_subcommand is None:
         context.invoke(scan)
@@ -30,7 +33,7 @@ def command(context: click.Context, as_json: bool) -> None:
 @click.option("--packets", default=10**6, show_default=True, type=click.IntRange(1000, 10**7))
 @click.option("--repeats", default=3, show_default=True, type=click.IntRange(1, 100))
 def scan(captures: tuple[Path, ...] | None, packets: int, repeats: int) -> None:
-    """Captures, or generated traffic, to incidents: NFStream and Suricata."""
+    """Time the scan of captures, beside NFStream and Suricata."""
     from edgedetect_lab.bench.files import bench_scan
 
     _show(bench_scan(captures or (), packets, repeats))
@@ -38,7 +41,10 @@ def scan(captures: tuple[Path, ...] | None, packets: int, repeats: int) -> None:
 
 @command.command()
 def live() -> None:
-    """The highest live rate with no loss: NFStream and scapy. Needs root."""
+    """Find the highest packet rate with no loss.
+
+    The peers are NFStream and scapy. Needs root.
+    """
     from edgedetect_lab.bench.live import bench_rate
 
     _show(bench_rate())
@@ -46,7 +52,7 @@ def live() -> None:
 
 @command.command()
 def footprint() -> None:
-    """The live agent's memory, and its CPU when idle. Needs root."""
+    """Measure a live agent's memory and idle CPU. Needs root."""
     from edgedetect_lab.bench.live import bench_footprint
 
     _show(bench_footprint())
@@ -62,7 +68,7 @@ def resting() -> None:
 
 @command.command()
 def scoring() -> None:
-    """The model alone: scikit-learn's random forest."""
+    """Time the model, beside scikit-learn's random forest."""
     from edgedetect_lab.bench.arithmetic import bench_scoring
 
     _show(bench_scoring())
@@ -71,7 +77,7 @@ def scoring() -> None:
 @command.command()
 @PEER_PYTHON
 def encryption(peer_python: Path | None) -> None:
-    """From votes to ciphertexts: python-paillier and HEU."""
+    """Time encryption, beside python-paillier and HEU."""
     from edgedetect_lab.bench.arithmetic import bench_encryption
     from edgedetect_lab.bench.processes import Peers
 
@@ -80,7 +86,10 @@ def encryption(peer_python: Path | None) -> None:
 
 @command.command()
 def proofs() -> None:
-    """A holder's work in a round of ten, and the proof that votes are bits."""
+    """Time a key holder's work and the proofs.
+
+    It measures a round of ten agents, and the proof that votes are bits.
+    """
     from edgedetect_lab.bench.rounds import bench_proofs
 
     _show(bench_proofs())
@@ -89,7 +98,10 @@ def proofs() -> None:
 @command.command()
 @click.argument("clients", nargs=-1, type=click.IntRange(4, 5000))
 def scale(clients: tuple[int, ...]) -> None:
-    """One round through Mosquitto, of 100 and of 1,000 CLIENTS unless told otherwise."""
+    """Time one round of a large fleet through Mosquitto.
+
+    By default it runs with 100 and with 1,000 CLIENTS.
+    """
     from edgedetect_lab.bench.rounds import bench_scale
 
     _show(bench_scale(clients or (100, 1000)))
@@ -99,7 +111,7 @@ def scale(clients: tuple[int, ...]) -> None:
 @click.option("--nodes", default=1000, show_default=True, type=click.IntRange(3, 5000))
 @click.option("--incidents", default=10**6, show_default=True, type=click.IntRange(100, 10**7))
 def page(nodes: int, incidents: int) -> None:
-    """The fleet page's time to answer, under every combination of its filters."""
+    """Time the fleet page with every combination of filters."""
     from edgedetect_lab.bench.page import bench_page
 
     click.echo(f"Storing {incidents:,} incidents first; a million take a minute or two.", err=True)
@@ -119,7 +131,7 @@ def node_page(devices: int, incidents: int) -> None:
 @command.command("bytes")
 @PEER_PYTHON
 def bytes_(peer_python: Path | None) -> None:
-    """The traffic of one round: Flower with SecAgg+."""
+    """Count a round's bytes, beside Flower with SecAgg+."""
     from edgedetect_lab.bench.flower import bench_bytes
     from edgedetect_lab.bench.processes import Peers
 
@@ -128,7 +140,12 @@ def bytes_(peer_python: Path | None) -> None:
 
 @command.command()
 @click.argument("data", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--test", required=True, type=click.Path(path_type=Path), help="The rows to score.")
+@click.option(
+    "--test",
+    required=True,
+    type=click.Path(path_type=Path),
+    help="The test data on which to score the models.",
+)
 @click.option(
     "--clients",
     "fleet_sizes",
@@ -144,12 +161,15 @@ def bytes_(peer_python: Path | None) -> None:
     default=90,
     show_default=True,
     type=click.IntRange(1),
-    help="Stop a contestant after so long.",
+    help="Stop a contestant after this long.",
 )
 @click.option("--only", "chosen", metavar="NAME", multiple=True, help="Run only this contestant.")
 @PEER_PYTHON
 def flower(peer_python: Path | None, **options: Any) -> None:
-    """Whole training runs on the table DATA, simulated and as processes, beside Flower."""
+    """Time whole training runs, beside Flower.
+
+    It trains on the table DATA, both in simulation and with a process for each client.
+    """
     from edgedetect_lab.bench.flower_race import bench_training
     from edgedetect_lab.bench.processes import Peers
     from edgedetect_lab.demo.processes import exit_on_signals

@@ -18,8 +18,9 @@ from edgedetect.commands import _learning
 )
 @_learning.json_option
 def command(sources: tuple[str, ...], output: Path, as_json: bool) -> None:
-    """Compare methods over their seeds, in one HTML page with CSV tables and figures.
+    """Compare the methods of several runs in one HTML page.
 
+    The tables are also written as CSV files, and the figures as files of their own.
     RUNS is the folder of an experiment, or the file of `simulate --record`. Runs that differ only
     in their seed count as one method. Each method is tested against the first.
     """

@@ -13,7 +13,13 @@ MAX_AGENTS = 50
 @click.option(
     "--test", type=click.Path(path_type=Path), help="Score the model on these labelled flows."
 )
-@click.option("--agents", type=click.IntRange(3, MAX_AGENTS), default=5, show_default=True)
+@click.option(
+    "--agents",
+    type=click.IntRange(3, MAX_AGENTS),
+    default=5,
+    show_default=True,
+    help="The number of agents.",
+)
 @click.option(
     "--rounds",
     type=click.IntRange(1, 10_000),
@@ -36,7 +42,10 @@ def command(
     stay: bool,
     as_json: bool,
 ) -> None:
-    """Run a whole fleet on this computer: it detects, trains under encryption, and reports."""
+    """Run a whole fleet on this computer.
+
+    The fleet detects attacks in generated traffic, trains under encryption, and reports its costs.
+    """
     from edgedetect_lab.demo import run
     from edgedetect_lab.demo.lessons import DataSet, NewAttack
     from edgedetect_lab.report.terminal import describe_clients

@@ -41,7 +41,7 @@ def source_options(function: Command) -> Command:
 
 @click.group(cls=ListingByDefault, subcommand_metavar="[CAPTURES]... | COMMAND [ARGS]...")
 def command() -> None:
-    """List the devices that this node has seen, or those in captures.
+    """List the devices on this node's network or in captures.
 
     Without a command this is `list`, with all its options, such as --json. A DEVICE is given by
     its name, its MAC or one of its addresses.

@@ -16,8 +16,16 @@ from edgedetect.commands import _power
     show_default=True,
     help="A folder for report.html and the tables, or the name of the page.",
 )
-@click.option("--test", type=click.Path(path_type=Path), help="Score a fleet's models on these.")
-@click.option("--broker", metavar="HOST[:PORT]", help="Reach a fleet's broker here.")
+@click.option(
+    "--test",
+    type=click.Path(path_type=Path),
+    help="The test data on which to score a fleet's models.",
+)
+@click.option(
+    "--broker",
+    metavar="HOST[:PORT]",
+    help="The address of the fleet's broker, if it differs from the usual one.",
+)
 @click.option(
     "--power-log",
     "logs",

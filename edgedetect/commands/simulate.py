@@ -21,14 +21,20 @@ def _choice(*names: str) -> click.Choice[str]:
 @_learning.data_argument
 @_data.reading_options
 @_data.hold_out_options
-@click.option("--clients", type=click.IntRange(1, MAX_CLIENTS), help="[default: 10]")
+@click.option(
+    "--clients", type=click.IntRange(1, MAX_CLIENTS), help="The number of clients.  [default: 10]"
+)
 @click.option(
     "--split",
     default="iid",
-    help="iid, dirichlet:A or one-site-per-class; or a client for each `file`, or for each value "
-    "of column:NAME.",
+    help=(
+        "How to divide the rows among the clients: iid, dirichlet:A or one-site-per-class. `file` "
+        "makes a client of each file, and column:NAME of each value in that column."
+    ),
 )
-@click.option("--rounds", type=click.IntRange(1, 100_000), default=200)
+@click.option(
+    "--rounds", type=click.IntRange(1, 100_000), default=200, help="The number of rounds."
+)
 @_learning.seed_option
 @_learning.recipe_option
 @click.option(
@@ -36,12 +42,15 @@ def _choice(*names: str) -> click.Choice[str]:
     type=click.FloatRange(0, 1, max_open=True),
     default=0.0,
     callback=_learning.not_nan,
-    help="The share of clients missing from each round.",
+    help="The fraction of the clients that miss each round.",
 )
 @click.option(
     "--poison",
     metavar="KIND:SHARE",
-    help="Bad clients: sign-flip, random, label-flip, replacement or backdoor.",
+    help=(
+        "Make a fraction of the clients malicious. KIND is sign-flip, random, label-flip, "
+        "replacement or backdoor."
+    ),
 )
 @click.option(
     "--compression",
@@ -51,7 +60,11 @@ def _choice(*names: str) -> click.Choice[str]:
 )
 @_learning.architecture_option
 @_learning.encoder_option
-@click.option("--smote/--no-smote", default=None, help="[default: the recipe's]")
+@click.option(
+    "--smote/--no-smote",
+    default=None,
+    help="Balance the classes with SMOTE.  [default: the recipe's]",
+)
 @click.option(
     "--encryption",
     type=_choice("none", "paillier", "paillier-per-coordinate", "ckks"),
@@ -65,19 +78,34 @@ def _choice(*names: str) -> click.Choice[str]:
     "FILE.py:Name.",
 )
 @click.option(
-    "--group-size", type=click.IntRange(1), default=1, help="Robust rules see sums of so many."
+    "--group-size",
+    type=click.IntRange(1),
+    default=1,
+    help="A robust rule sees only the sums of groups of this many clients.",
 )
 @_learning.battery_option
 @_learning.bandwidth_option
-@click.option("--epsilon", type=float, help="Differential privacy for each row, at delta 1e-5.")
+@click.option(
+    "--epsilon",
+    type=float,
+    help="Train with differential privacy for each row, at this epsilon and delta 1e-5.",
+)
 @click.option(
     "--set", "changes", metavar="NAME=VALUE", multiple=True, help="Change a training setting."
 )
-@click.option("-o", "--output", type=click.Path(dir_okay=False, path_type=Path), help="The model.")
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The model file to write.",
+)
 @click.option(
     "--record",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="Keep the run in this file, for `report FILE`. A plain `report` shows the last one.",
+    help=(
+        "Save the run to this file for `report FILE`. Without a file, `report` shows the latest "
+        "run."
+    ),
 )
 @_learning.json_option
 def command(
@@ -92,7 +120,7 @@ def command(
 ) -> None:
     """Train a federation in one process, and score its model.
 
-    DATA, which is dealt to the clients, takes the same forms as in `edgedetect train`. Without
+    DATA, which is divided among the clients, takes the same forms as in `edgedetect train`. Without
     --test, a random fifth of it is held out and scored.
     """
     from edgedetect import simulate

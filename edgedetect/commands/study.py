@@ -8,7 +8,12 @@ from edgedetect.commands import _learning
 
 @click.command()
 @_learning.data_argument
-@click.option("--test", required=True, type=click.Path(path_type=Path), help="The rows to score.")
+@click.option(
+    "--test",
+    required=True,
+    type=click.Path(path_type=Path),
+    help="The test data on which to score the models.",
+)
 @click.option(
     "-o",
     "--output",
@@ -17,10 +22,18 @@ from edgedetect.commands import _learning
     help="The folder for the results. Name it again to resume.",
 )
 @click.option(
-    "--only", metavar="TABLE", multiple=True, help="Make just this table; may be repeated."
+    "--only", metavar="TABLE", multiple=True, help="Make only this table; may be repeated."
 )
-@click.option("--seeds", type=click.IntRange(1, 100), help="[default: 3, or the table's own]")
-@click.option("--jobs", type=click.IntRange(1, 1024), help="Processes.  [default: one a core]")
+@click.option(
+    "--seeds",
+    type=click.IntRange(1, 100),
+    help="The number of seeds.  [default: 3, or the table's own]",
+)
+@click.option(
+    "--jobs",
+    type=click.IntRange(1, 1024),
+    help="The number of processes.  [default: one for each core]",
+)
 @click.option("--dask", metavar="ADDRESS", help="Run on this Dask cluster, which you must trust.")
 def command(
     data: tuple[Path, ...],

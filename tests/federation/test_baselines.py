@@ -127,5 +127,5 @@ def test_a_site_without_a_shard_neither_sends_nor_adopts(live, tmp_path):
     fleet.wait_until_level()
     site = fleet.train(2).nodes[3]
     assert fleet.query("SELECT senders FROM rounds") == [(3,), (3,)]
-    assert "joins no experiment" in str(site.problems)
+    assert "never used in an experiment" in str(site.problems)
     assert (site.step, site.facts["model"]) == (2, model.digest.hex()[:12])

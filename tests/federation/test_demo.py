@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 
 def test_other_sites_find_what_only_one_saw(cli, tmp_path):
     said = cli("demo", "--agents", 3, "--rounds", 30, "-o", tmp_path / "run").stdout
-    assert "Withheld:" in said and "PortScan from" in said and "WORKER PEAK" in said
+    assert "Withheld" in said and "PortScan from" in said and "WORKER PEAK" in said
     later = [line for line in said.splitlines() if "before:" in line]
     assert len(later) == 2 and all(
         "before: missed" in line and " Bot from" in line for line in later

@@ -118,7 +118,7 @@ def test_a_dismissal_leaves_an_earlier_confirmation_its_samples(site, verdict):
 def test_an_order_for_another_incident_of_the_same_number_is_refused(site):
     lost = replace(track(flagged("PortScan", TIMES + 50))[0], id=1)
     store(site, flagged("PortScan", TIMES))
-    with pytest.raises(UserError, match="no longer holds"):
+    with pytest.raises(UserError, match="no longer has"):
         site.take_label_order(LabelOrder(1, "0" * 16, 1, "dismiss", uid(lost)), "operator")
     assert (site.incidents.get(1).verdict, site.allow_list()) == (None, [])
 

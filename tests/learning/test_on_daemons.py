@@ -76,7 +76,7 @@ def test_an_agent_over_its_budget_sits_out_and_still_gets_the_model(tmp_path):
         fleet.wait_until_level()
         nodes = {node.name: node for node in fleet.train(2).nodes}
     assert nodes["e"].step == 2
-    assert [name for name, node in nodes.items() if "sits out" in str(node.problems)] == ["e"]
+    assert [name for name, node in nodes.items() if "skips training" in str(node.problems)] == ["e"]
 
 
 @pytest.mark.extended

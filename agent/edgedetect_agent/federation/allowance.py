@@ -36,8 +36,8 @@ class Allowance:
     def excuse(self) -> str | None:
         budget, least = self._config.daily_bytes, self._config.min_battery_percent
         if budget and self._used >= budget:
-            return f"sits out: it has used the {budget:,} bytes of its day"
+            return f"skips training: it has used its daily limit of {budget:,} bytes"
         battery = psutil.sensors_battery() if least else None
         if battery and not battery.power_plugged and battery.percent < least:
-            return f"sits out: its battery is below {least}%"
+            return f"skips training: its battery is below {least}%"
         return None

@@ -35,7 +35,9 @@ class FleetConfig(msgspec.Struct, frozen=True, kw_only=True):
                 "methods, battery_percent and bandwidth are for experiments, and need shard too"
             )
         if self.share_names and not self.share_addresses:
-            raise ValueError("share_names needs share_addresses too, since reasons hold both")
+            raise ValueError(
+                "share_names needs share_addresses too, because an incident's reason contains both"
+            )
         if self.broker is not None:
             Broker.parse(self.broker)
 

@@ -56,7 +56,9 @@ class Host:
         raise CannotSendError("runs as a holder, without an agent")
 
     def public_rows(self, model: Model) -> int:
-        raise CannotSendError("has no `fleet.shard`, and its own traffic joins no experiment")
+        raise CannotSendError(
+            "has no `fleet.shard`, and its own traffic is never used in an experiment"
+        )
 
     def train(
         self, head: Checkpoint, client: ClientState, settings: TrainingSettings
@@ -147,9 +149,12 @@ class SiteHost(Host):
     def examples(self, model: Model) -> Examples:
         if not can_score(model):
             if model.feature_set in FEATURE_SETS:
-                raise CannotSendError("measures other columns than the fleet's model reads")
+                raise CannotSendError(
+                    "computes different features from those that the fleet model reads"
+                )
             raise CannotSendError(
-                f"measures {FEATURE_SET!r}, but the fleet's model reads {model.feature_set!r}"
+                f"computes the feature set {FEATURE_SET!r}, but the fleet model reads "
+                f"{model.feature_set!r}"
             )
         return self._store.training_set(model)
 
@@ -239,7 +244,9 @@ class ExperimentHost(SiteHost):
                 raise CannotSendError(f"cannot read its shard: {error}") from error
         feature_set, rows, labels = self._loaded
         if (feature_set, rows.shape) != (model.feature_set, (len(labels), len(model.columns))):
-            raise CannotSendError("has a shard of other columns than the fleet's model reads")
+            raise CannotSendError(
+                "has a shard whose columns differ from those that the fleet model reads"
+            )
         return rows, labels, None
 
     def public_rows(self, model: Model) -> int:

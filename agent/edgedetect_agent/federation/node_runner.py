@@ -222,7 +222,10 @@ class NodeRunner:
         except FileNotFoundError:
             pass
         except (OSError, FormatError) as error:
-            problem = f"The key share {path} must be whole, and ours to read and delete: {error}."
+            problem = (
+                f"Cannot use the key share {path}: {error}. It must be complete, and this service "
+                "must be able to read and delete it."
+            )
             if problem != self._share_problem:
                 log.error(problem)
             self._share_problem = problem
@@ -248,7 +251,9 @@ class NodeRunner:
         elif self._protocol.resting or now >= self._offer_due:
             refusal, checkpoint = self._host.offer(head.model), head.digest
             if refusal:
-                log.warning("Not detecting with the model of step %d: %s", head.state.step, refusal)
+                log.warning(
+                    "The model of step %d is not used for detection: %s", head.state.step, refusal
+                )
         else:
             return
         self._adoption = _Adoption(head.lineage, checkpoint, (refusal or "")[:MAX_TEXT])

@@ -27,7 +27,7 @@ class NodeStatus(msgspec.Struct):
         try:
             status = msgspec.json.decode(note, type=Facts | None)
         except msgspec.DecodeError as error:
-            log.warning("A status is not passed on: %s.", error)
+            log.warning("A status report could not be passed on: %s.", error)
             return False
         if status is not None:
             self.from_daemon, self.heard_at = status, time.monotonic()

@@ -154,6 +154,6 @@ class Sender:
             payload = self._outlet.identity.seal(scheme.submission(context, parts, rows))
         self._has_encrypted = True
         if len(payload) > MAX_MESSAGE_BYTES:
-            raise CannotSendError(f"its update of {len(payload):,} bytes does not fit a message")
+            raise CannotSendError(f"its update of {len(payload):,} bytes does not fit in a message")
         self._witness = _Witness(context, values, scheme.cipher.last_exponents())
         return _Pending(context, head.digest, fleet.roster.counter, payload, client.to_bytes())

@@ -52,7 +52,7 @@ class Standby:
         """Wait a moment for news. Returns the reason to wake, if there is one."""
         transport, now = self.transport, time.monotonic()
         if self._handed.disk.has_changed():
-            return "the node has news"
+            return "this node has something to report"
         if now >= self._ends_at or transport.counters["dropped_messages"] or not transport.alive:
             return "a routine check is due"
         if transport.just_connected():
@@ -65,7 +65,7 @@ class Standby:
         payload = transport.receive(max(min(self._beat_due - now, CHORE_SECONDS), 0))
         if payload is not None:
             if hashlib.sha256(payload).digest() not in self._known:
-                return "the fleet has news"
+                return "a message has come from the fleet"
             # Whoever repeats an order waits for a heartbeat that acknowledges it.
             self._beat_due = now
         return None

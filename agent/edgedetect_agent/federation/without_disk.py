@@ -25,7 +25,7 @@ from edgedetect_shared.protocol.roster import AGGREGATOR
 from edgedetect_shared.protocol.transport import Transport
 from edgedetect_shared.system.durable import open_for_reading
 
-_EXCUSE = "sits out training until it can store its state"
+_EXCUSE = "skips training until it can store its state"
 
 
 class _StorelessHost(Host):

@@ -63,7 +63,7 @@ def _serve(orders: WorkerOrders, daemon: Parent) -> None:
     while not (standby := node.standby_orders()):
         node.step()
         daemon.progressed(node.transport.peer)
-    log.info("The fleet worker goes on standby, which saves memory until there is news.")
+    log.info("The fleet worker goes on standby to save memory until it is needed.")
     node.close()
     daemon.become(STANDBY_MODULE, standby)
 
@@ -85,7 +85,9 @@ def _runner(
         if isinstance(error, UserError) and not isinstance(error.__cause__, sqlite3.Error):
             raise
         trouble = str(error).rstrip(".")
-    log.error("The node only reports to its fleet until it can store its state: %s.", trouble)
+    log.error(
+        "The node sends reports but does not train until it can store its state: %s.", trouble
+    )
     return StorelessRunner(orders, bundle, status)
 
 

@@ -86,7 +86,7 @@ class NodeStore:
                 yield
         except sqlite3.DatabaseError as error:
             raise UserError(
-                f"Cannot write to {self._path}: {error}. Check its owner and the free space."
+                f"Cannot write to {self._path}: {error}. Check its owner and the free disk space."
             ) from error
 
     def save_incident(self, incident: Incident) -> None:
@@ -156,10 +156,10 @@ class NodeStore:
             return
         with self.writing():
             if order.uid and order.uid != uid(self.incidents.get(order.incident).incident):
-                raise UserError(f"It is for {order.uid}, which this node no longer holds.")
+                raise UserError(f"It is for incident {order.uid}, which this node no longer has.")
             given = order.given or None
             if given and given < self.incidents.judged(order.incident):
-                raise UserError(f"A later verdict on incident {order.incident} stands.")
+                raise UserError(f"Incident {order.incident} already has a later verdict.")
             # The aggregator must not shut the operator out with a date in the future.
             if given and author != OPERATOR:
                 given = min(given, time.time_ns() // 1000)

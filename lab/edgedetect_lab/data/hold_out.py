@@ -57,7 +57,7 @@ def load_parts(
     if part.file:
         if part.split or part.share:
             raise UserError(
-                "--test names the rows to score. Leave out --test-split and --test-share."
+                "--test already names the test data. Leave out --test-split and --test-share."
             )
         train = load_dataset(paths, reading, label_files=label_files)
         test = load_dataset([part.file], reading, like=train, label_files=label_files)
@@ -87,12 +87,17 @@ def held_out(data: Dataset, grouping: str | None, share: float, seed: int) -> ND
             members = random.permutation(np.flatnonzero(data.labels == label))
             held[members[: min(round(share * len(members)), len(members) - 1)]] = True
         if not held.any():
-            raise UserError(f"{len(data)} rows are too few to hold a part out. Give --test FILE.")
+            raise UserError(
+                f"{len(data)} rows are too few to hold some out for testing. Give --test FILE."
+            )
         return held
     codes = data.groups[grouping].codes
     present = np.unique(codes)
     if len(present) < 2:
-        raise UserError(f"All the rows are alike by {grouping!r}. Use another --test-split.")
+        raise UserError(
+            f"All the rows have the same value of {grouping!r}, so they cannot be split by it. "
+            "Use another --test-split."
+        )
     order = present[::-1] if grouping.startswith("time") else random.permutation(present)
     return np.isin(codes, _nearest_start(order, np.bincount(codes), share * len(data)))
 

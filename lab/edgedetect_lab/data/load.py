@@ -58,7 +58,7 @@ def load_dataset(
         )
     left_out = ", ".join(f"{name!r} ({why})" for name, why in data.columns_left_out.items())
     if left_out and not like:
-        log.info("Columns left out: %s. --keep COLUMN puts one back.", left_out)
+        log.info("Columns left out: %s. To use one of them, give --keep COLUMN.", left_out)
     log.info("%s: %s", names, printable(data.describe()))
     return data
 
@@ -87,8 +87,8 @@ def _read_captures(
 
     if replace(reading, groups=tuple(set(reading.groups) - {"file"})) != _PLAINLY:
         raise UserError(
-            "Captures have no columns to name, and their classes are fixed. Leave out --label, "
-            "--classes, --keep and --drop, and split them at random or by file."
+            "The columns and classes of captures are fixed. Leave out --label, --classes, --keep "
+            "and --drop, and split the captures at random or by file."
         )
     labels = [label for path in label_files for label in read_labels(path)]
     files = (each for path in paths for each in _in_folder(path, _CAPTURE_SUFFIXES))
@@ -116,7 +116,9 @@ def _joined(
             left_out += last.left_out
             sizes[str(path)] += len(last)
             if len(labels) > 2 * MAX_ROWS:
-                raise UserError(f"{path} takes the data past {MAX_ROWS:,} rows. Use fewer files.")
+                raise UserError(
+                    f"With {path}, the data has more than {MAX_ROWS:,} rows. Use fewer files."
+                )
     matrix = np.frombuffer(rows, dtype=np.float32).reshape(sizes.total(), len(last.columns))
     data = replace(last, rows=matrix, labels=np.frombuffer(labels, np.uint16), left_out=left_out)
     if "file" not in reading.groups:

@@ -86,8 +86,8 @@ def confusion_matrix(labels: Integers, predicted: Integers, classes: int) -> Int
 def score(model: Model, data: Dataset, with_auc: bool = True) -> Scores:
     if (model.columns, model.classes) != (data.columns, data.classes):
         raise UserError(
-            f"The model has other columns or classes than {model.feature_set!r} has here. "
-            "Train it again."
+            f"The model's columns or classes do not match the feature set {model.feature_set!r} "
+            "of this release. Train the model again."
         )
     probabilities = model.probabilities(data.rows)
     scores = Scores.of(data.labels, probabilities.argmax(axis=1), data.classes)

@@ -62,8 +62,8 @@ def check_size(name: str, rows: int, columns: int) -> None:
         raise UserError(f"{name} has over {MAX_HEADINGS:,} columns. Save it with fewer.")
     if rows > MAX_ROWS or rows * columns > MAX_CELLS:
         raise UserError(
-            f"{name} takes the data past {MAX_ROWS:,} rows or {MAX_CELLS:,} cells. "
-            "Use a part of it."
+            f"With {name}, the data has more than {MAX_ROWS:,} rows or {MAX_CELLS:,} cells. Use a "
+            "part of it."
         )
 
 
@@ -167,7 +167,7 @@ def _with_points(column: pa.ChunkedArray, mark: str | None, where: str) -> pa.Ch
                 texts[at] = repr(parse_number(text, mark))
             except AmbiguousNumberError:
                 raise UserError(
-                    f"{where}: {text!r} is ambiguous. Save it without digit grouping."
+                    f"{where}: {text!r} is ambiguous. Save it without thousands separators."
                 ) from None
     return pc.take(pa.chunked_array([texts], pa.string()), pc.index_in(column, values))
 

@@ -76,7 +76,7 @@ class NewAttack:
     def teach(self, fleet: DemoFleet, say: Say) -> None:
         site, attack = fleet.sites[0], self._attack
         label_attack(fleet.state_dir(site), attack)
-        say(f"\nWithheld: {WITHHELD_NOTE}")
+        say(f"\nWithheld from the starter model: {WITHHELD_NOTE}")
         say(f"Only {site} saw one. Its operator labels {attack.attacker} as {attack.category}.")
 
     def examine(self, fleet: DemoFleet, say: Say) -> dict[str, Dataset]:

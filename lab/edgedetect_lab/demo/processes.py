@@ -140,5 +140,5 @@ class Processes:
         while not condition():
             self.check()
             if time.monotonic() > deadline:
-                raise UserError(f"Waited {seconds:g} s in vain for {what}.")
+                raise UserError(f"Gave up after waiting {seconds:g} s for {what}.")
             time.sleep(POLL_SECONDS)

@@ -100,7 +100,7 @@ class Run(msgspec.Struct, kw_only=True):
             last_run_path().parent.mkdir(parents=True, exist_ok=True)
             self.save(last_run_path())
         except (OSError, RuntimeError) as error:
-            log.warning("The run is not kept for a plain `report`: %s.", error)
+            log.warning("The run could not be saved for a later `edgedetect report`: %s.", error)
 
 
 def last_run_path() -> Path:

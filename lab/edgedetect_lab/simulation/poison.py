@@ -74,7 +74,10 @@ class Poison:
 
 def with_trigger(data: Dataset) -> Floats:
     if not TRIGGER.keys() <= set(data.columns):
-        raise UserError("The backdoor's mark is defined for CIC columns only. Use another poison.")
+        raise UserError(
+            "The backdoor attack is defined only for the CIC-IDS2017 columns. Use another kind of "
+            "--poison."
+        )
     rows = data.rows.copy()
     for column, value in TRIGGER.items():
         rows[:, data.columns.index(column)] = value

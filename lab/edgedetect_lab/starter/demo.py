@@ -15,8 +15,8 @@ from edgedetect_lab.traffic.scene import Scene
 WITHHELD_SCENARIO = "bot-heartbeat"
 WITHHELD_CLASS = "Bot"
 WITHHELD_NOTE = (
-    "This bot's check-ins show none of the signs that the starter model knows, and pass for an "
-    "app that polls."
+    "a bot whose beacons show none of the signs that the starter model knows. It looks like an "
+    "app that polls a server."
 )
 _KNOWN_ATTACKS = (
     "syn-scan",
