@@ -122,7 +122,7 @@ def test_unusable_files_are_refused(tmp_path, text, message):
 
 def test_the_row_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(load, "MAX_ROWS", 299)
-    with pytest.raises(UserError, match="past 299 rows"):
+    with pytest.raises(UserError, match="more than 299 rows"):
         read(tmp_path, as_text(TABLE))
 
 
