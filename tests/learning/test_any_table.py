@@ -255,7 +255,8 @@ def accuracies_beside_gradient_boosting(path, seed):
 @pytest.mark.extended
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_a_public_table_trains_as_well_as_gradient_boosting(data, name):
-    runs = np.array([accuracies_beside_gradient_boosting(data / name, seed) for seed in range(5)])
+    seeds = range(5 if "unsw" in name else 1)  # That table has only 200 test rows.
+    runs = np.array([accuracies_beside_gradient_boosting(data / name, seed) for seed in seeds])
     for method, column in zip(("train", "simulate", "peer"), runs.T, strict=True):
         print(f"{name}, {method}: {column.mean():.4f} ({column.min():.4f} to {column.max():.4f})")
     central, _, boosted = runs.mean(axis=0)

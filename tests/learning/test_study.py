@@ -70,7 +70,9 @@ def test_an_attack_outside_the_seven_classes_is_scored(files, tmp_path):
     (path := tmp_path / "test.csv").write_text(as_text(table))
     train, test = load_seven_classes(files[:1], path)
     assert len(test) == 200
-    assert 0.65 < TRIAL.run(train, test, 0)["accuracy"] <= 0.75
+    figures = TRIAL.run(train, test, 0)
+    assert 0.65 < figures["accuracy"] <= 0.75
+    assert figures["known_macro_f1"] > figures["macro_f1"] + 0.05
     assert BenignOrAttack(TRIAL).run(train, test, 0)["Attack"] < 0.7
 
 

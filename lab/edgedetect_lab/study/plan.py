@@ -106,7 +106,7 @@ TABLES: dict[str, StudyTable] = {
     ),
     "repeats": ScoreTable(
         "Without the test rows that equal a training row in all but timing",
-        ("accuracy", "balanced_accuracy", "macro_f1", "repeats"),
+        ("accuracy", "balanced_accuracy", "macro_f1", "known_macro_f1", "repeats"),
         {name: WithoutRepeats(trial) for name, trial in _STRONGEST.items()},
     ),
     "steps": ScoreTable(
@@ -183,7 +183,6 @@ TABLES: dict[str, StudyTable] = {
             "plain sign": _run(recipe="paper", compression="sign"),
             "our encoder": _run(recipe="paper", encoder="ramps"),
             "one local epoch": _run(recipe="paper", changes=("local_epochs=1",)),
-            "three local epochs": _run(recipe="paper", changes=("local_epochs=3",)),
         },
     ),
     "compression": ScoreTable(

@@ -16,6 +16,7 @@ _COLUMNS = {
     "balanced_accuracy": ("balanced accuracy", ".4f"),
     "repeats": ("share of test rows left out", ".2f"),
     "macro_f1": ("macro F1", ".3f"),
+    "known_macro_f1": ("macro F1 of the known classes", ".3f"),
     "least_recall": ("least recall", ".3f"),
     "false_positive_rate": ("false positive rate", ".4f"),
     "upload_bytes_per_round": ("bytes a round", ",.0f"),

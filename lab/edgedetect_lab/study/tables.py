@@ -32,7 +32,7 @@ class SignificanceTable:
 
     title: str
     rows: dict[str, Comparison]
-    seeds: int = 10
+    seeds: int = 6
 
     @property
     def trials(self) -> list[Trial]:

@@ -2,12 +2,14 @@
 
 import time
 from dataclasses import dataclass, replace
+from statistics import fmean, harmonic_mean
 from typing import Protocol
 
 from edgedetect_agent.features.cic.names import PORT_AND_WINDOW
 from edgedetect_lab.central import train_centrally
 from edgedetect_lab.data.dataset import Dataset
 from edgedetect_lab.data.duplicates import seen_in_training
+from edgedetect_lab.data.labels import UNKNOWN_ATTACK
 from edgedetect_lab.data.scores import Scores, score
 from edgedetect_lab.simulation.federation import Federation
 from edgedetect_lab.simulation.run import DivergedError, simulate
@@ -124,10 +126,13 @@ class SampleCheck:
 
 
 def _flat(scores: Scores) -> Figures:
+    known = [name for name in scores.recall if name != UNKNOWN_ATTACK]
+    f1_scores = [harmonic_mean([scores.recall[name], scores.precision[name]]) for name in known]
     return {
         "accuracy": scores.accuracy,
         "balanced_accuracy": scores.balanced_accuracy,
         "macro_f1": scores.macro_f1,
+        "known_macro_f1": fmean(f1_scores),
         "false_positive_rate": scores.false_positive_rate or 0,
         "unknown_attacks_found": scores.unknown_attacks_found,
         "least_recall": min(scores.recall.values()),
