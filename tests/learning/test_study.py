@@ -7,7 +7,7 @@ from edgedetect_lab.study.classifiers import CLASSIFIERS
 from edgedetect_lab.study.leakage import leakage, psnr
 from edgedetect_lab.study.plan import TABLES
 from edgedetect_lab.study.runner import Study, load_seven_classes
-from edgedetect_lab.study.tables import Comparison, ScoreTable, SignificanceTable
+from edgedetect_lab.study.tables import ScoreTable, SignificanceTable, TrialPair
 from edgedetect_lab.study.trials import (
     BenignOrAttack,
     Federated,
@@ -84,7 +84,7 @@ def test_a_federation_learns_the_binary_task(flows):
 
 def test_the_report_tests_differences_over_the_seeds(flows, tmp_path):
     short = Federated(Scenario(clients=3, rounds=1))
-    rows = {"more rounds": Comparison(TRIAL, short), "itself": Comparison(short, short)}
+    rows = {"more rounds": TrialPair(TRIAL, short), "itself": TrialPair(short, short)}
     study = Study(*flows, [SignificanceTable("Tests", rows, seeds=4)], tmp_path)
     assert len(study.pending()) == 8
     study.run()

@@ -4,7 +4,7 @@ from typing import Any
 
 from edgedetect_lab.simulation.poison import KINDS
 from edgedetect_lab.simulation.scenario import Scenario
-from edgedetect_lab.study.tables import Comparison, ScoreTable, SignificanceTable, StudyTable
+from edgedetect_lab.study.tables import ScoreTable, SignificanceTable, StudyTable, TrialPair
 from edgedetect_lab.study.trials import (
     BenignOrAttack,
     Central,
@@ -213,7 +213,7 @@ TABLES: dict[str, StudyTable] = {
         | {
             **{
                 f"the paper's recipe, IID, epsilon {epsilon}": _run(recipe="paper", epsilon=epsilon)
-                for epsilon in (8, 1)
+                for epsilon in (1000, 8, 1)
             },
             "each attack at one, no privacy and no lowered logits": _run(
                 10, _ALONE, changes=("absent_class_offset=0",)
@@ -283,23 +283,23 @@ TABLES: dict[str, StudyTable] = {
     "significance": SignificanceTable(
         "Which differences are more than chance: 10 clients",
         {
-            "the default less the paper's recipe, IID": Comparison(_run(), _run(recipe="paper")),
-            "the default less a central forest, IID": Comparison(
+            "the default less the paper's recipe, IID": TrialPair(_run(), _run(recipe="paper")),
+            "the default less a central forest, IID": TrialPair(
                 _run(), OnRawColumns("random forest")
             ),
-            "our encoder less the paper's": Comparison(_uneven(), _uneven(encoder="paper")),
-            "one bit less float32": Comparison(_uneven(), _uneven(compression="float32")),
-            "the default less plain signs": Comparison(_uneven(), _uneven(compression="sign")),
-            "plain signs less the paper's threshold": Comparison(
+            "our encoder less the paper's": TrialPair(_uneven(), _uneven(encoder="paper")),
+            "one bit less float32": TrialPair(_uneven(), _uneven(compression="float32")),
+            "the default less plain signs": TrialPair(_uneven(), _uneven(compression="sign")),
+            "plain signs less the paper's threshold": TrialPair(
                 _uneven(compression="sign"), _uneven(compression="paper")
             ),
-            "own top-k less FedAvg": Comparison(_uneven(compression="own-top-k"), _FED_AVG),
-            "own top-k less public top-k": Comparison(
+            "own top-k less FedAvg": TrialPair(_uneven(compression="own-top-k"), _FED_AVG),
+            "own top-k less public top-k": TrialPair(
                 _uneven(compression="own-top-k"), _uneven(compression="top-k")
             ),
-            "the residual": Comparison(_uneven(), _uneven(changes=("residual_limit=0",))),
+            "the residual": TrialPair(_uneven(), _uneven(changes=("residual_limit=0",))),
             **{
-                f"{part}, when the Bot site leaves": Comparison(
+                f"{part}, when the Bot site leaves": TrialPair(
                     _run(10, _ALONE, leaves=BOT - 1),
                     _run(10, _ALONE, leaves=BOT - 1, changes=(change,)),
                     "least_recall",

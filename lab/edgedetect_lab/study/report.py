@@ -24,7 +24,7 @@ _COLUMNS = {
     "bytes": (f"bytes to {TARGET_ACCURACY}", ",.0f"),
     "seconds": ("CPU seconds a round", ".2f"),
     "backdoor_success": ("marked attacks missed", ".2f"),
-    "rebuilt": ("variance rebuilt", ".2f"),
+    "rebuilt": ("variance rebuilt", "z.2f"),
     "psnr": ("PSNR in dB", ".1f"),
     "blind_psnr": ("PSNR of a blind guess", ".1f"),
     "chosen": ("value chosen in each seed", "g"),

@@ -20,7 +20,7 @@ class ScoreTable:
         return list(self.rows.values())
 
 
-class Comparison(NamedTuple):
+class TrialPair(NamedTuple):
     trial: Trial
     baseline: Trial
     figure: str = "macro_f1"
@@ -31,7 +31,7 @@ class SignificanceTable:
     """A row for each comparison, which tests the difference in one figure over the seeds."""
 
     title: str
-    rows: dict[str, Comparison]
+    rows: dict[str, TrialPair]
     seeds: int = 6
 
     @property
