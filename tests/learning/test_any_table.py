@@ -260,5 +260,4 @@ def test_a_public_table_trains_as_well_as_gradient_boosting(data, name):
     for method, column in zip(("train", "simulate", "peer"), runs.T, strict=True):
         print(f"{name}, {method}: {column.mean():.4f} ({column.min():.4f} to {column.max():.4f})")
     central, _, boosted = runs.mean(axis=0)
-    # UNSW-NB15 falls short of one point, for the reason that docs/data-sets.md gives.
-    assert central > boosted - (0.015 if "unsw" in name else 0.01)
+    assert central > boosted - 0.01

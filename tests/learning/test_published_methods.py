@@ -1,5 +1,6 @@
 """The parts of the paper and its companion that are not in our default method."""
 
+import json
 from dataclasses import replace
 
 import msgspec
@@ -87,6 +88,22 @@ def test_simulated_clients_on_low_batteries_upload_less_and_still_learn(flows):
     assert low.scores.accuracy > 0.9
 
 
+@pytest.mark.slow
+def test_daemons_send_their_own_top_k_after_local_epochs(cli, files, tmp_path):
+    options = "--clients=3 --rounds=12 --encryption=none --battery=10,25,100 --set=local_epochs=1"
+    rules = "--compression=own-top-k", "--compression=adaptive-top-k"
+    printed = cli(
+        "experiment", "local", files[0], *options.split(), *rules, "-o", tmp_path, "--json"
+    )
+    own, adaptive = json.loads(printed.stdout)["runs"]
+    assert min(own["accuracy"], adaptive["accuracy"]) > 0.85
+    full, (low, half, charged) = (
+        [client["submission_bytes"] for client in run["clients"]] for run in (own, adaptive)
+    )
+    assert full == pytest.approx([charged] * 3, abs=2)
+    assert low + 80 < half < charged - 140
+
+
 def test_an_epoch_visits_every_row_once():
     settings = TrainingSettings(local_epochs=3, batch_rows=8)
     drawn = list(batches(33, settings, np.random.default_rng(0)))
@@ -122,6 +139,7 @@ def test_clients_of_unequal_size_learn_by_epochs(flows):
         ({"changes": ("local_epochs=1", "local_steps=3")}, "local_steps has no effect"),
         ({"changes": ("local_epochs=1",), "epsilon": 8}, "samples its own batches"),
         ({"compression": "own-top-k", "encryption": "paillier"}, "one client at a time"),
+        ({"compression": "own-top-k", "battery": (10,)}, "ignores a client's battery"),
         ({"recipe": "paper", "epsilon": 8}, "has 20 rows and needs 35"),
     ],
 )

@@ -81,6 +81,12 @@ def run_series(
     progress: Progress = _no_progress,
 ) -> Series:
     """`output` is a new folder. Each of several runs goes to METHOD/seed-N in it once it ends."""
+    if any(each.reads_conditions for each in methods):
+        # An adaptive rule may be compared with rules that would refuse a battery or a bandwidth.
+        methods = [
+            each if each.reads_conditions else replace(each, battery=(), bandwidth=())
+            for each in methods
+        ]
     names = distinguishing_names([settings_of(replace(each, seed=0)) for each in methods])
     total = len(methods) * len(seeds)
     _check_series(output, names, seeds)

@@ -97,8 +97,8 @@ def starting_point(train: Dataset, scenario: Scenario) -> Start:
         )
     if balanced and grouping_of(scenario.split):
         raise UserError(
-            "SMOTE pools the rows and deals them anew, so the clients would not keep their "
-            "own. Add --no-smote, or use another --split."
+            "Balancing the classes pools the rows and deals them anew, so the clients would not "
+            "keep their own. Add --no-smote, or use another --split."
         )
     if encoder == "ramps" and not balanced:
         return start

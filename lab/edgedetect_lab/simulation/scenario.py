@@ -1,7 +1,7 @@
 """What to simulate, and the settings of each recipe."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -12,6 +12,7 @@ from edgedetect_shared.learning import TrainingSettings
 from edgedetect_shared.learning.aggregation import aggregation_named
 from edgedetect_shared.learning.compression import COMPRESSIONS, compression_named
 from edgedetect_shared.learning.interfaces import Aggregation, DeviceConditions
+from edgedetect_shared.learning.own_top_k import AdaptiveTopK
 from edgedetect_shared.model.architecture import architecture_named
 from edgedetect_shared.protocol.combinations import check_combination
 from edgedetect_shared.system import own_code
@@ -79,6 +80,12 @@ class Scenario:
     @property
     def aggregation(self) -> Aggregation:
         return aggregation_named(self.aggregate)
+
+    @property
+    def reads_conditions(self) -> bool:
+        """Whether the rule can depend on a client's battery and bandwidth."""
+        rule = replace(self, battery=(), bandwidth=()).settings().compression
+        return own_code.is_own(rule) or isinstance(compression_named(rule), AdaptiveTopK)
 
     def device(self, client: int) -> DeviceConditions:
         return DeviceConditions(
@@ -148,4 +155,9 @@ class Scenario:
             problem = re.sub(r"(.*) - at `\$\.(.*)`$", r"\2: \1", str(error))
             raise UserError(f"Bad training setting. {problem}.") from error
         refuse_idle_settings(settings, changes)
+        if (self.battery or self.bandwidth) and not self.reads_conditions:
+            raise UserError(
+                f"The rule {name} ignores a client's battery and bandwidth. Leave out --battery "
+                "and --bandwidth, or use --compression adaptive-top-k."
+            )
         return settings
