@@ -13,6 +13,7 @@ from itertools import pairwise
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
+import numpy as np
 
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.model.classes import CLASSES
@@ -27,7 +28,7 @@ VERDICTS = UNLABELLED, CONFIRMED, DISMISSED = "unlabelled", "confirmed", "dismis
 # The year 2000. An earlier date is that of a board which has not found the time yet.
 EARLIEST = 946_684_800
 
-# The most addresses that a search by network looks for. Each costs a look-up for every bar.
+# The most addresses that a search by network looks for.
 MAX_ADDRESSES = 1024
 
 UPSERT = """
@@ -191,6 +192,8 @@ class IncidentSearch:
     def counts(self, wanted: Filter, edges: Sequence[int]) -> list[dict[str, int]]:
         """By category, for each span between two edges."""
         spans = [(max(start, wanted.start), min(end, wanted.end)) for start, end in pairwise(edges)]
+        if len(wanted.addresses or ()) > 1:
+            return self._counts_by_reading(wanted, spans)
         total = " + ".join(
             f"(SELECT count(*) FROM {source} AND category = kind.value AND {_VERDICT_IN} "
             "AND moment >= json_extract(span.value, '$[0]') "
@@ -205,6 +208,25 @@ class IncidentSearch:
         counts: list[dict[str, int]] = [{} for _ in spans]
         for span, category, amount in msgspec.json.decode(found):
             counts[span][category] = amount
+        return counts
+
+    def _counts_by_reading(
+        self, wanted: Filter, spans: Sequence[tuple[int, int]]
+    ) -> list[dict[str, int]]:
+        """For a network. A look-up for each address in each span would mostly find nothing."""
+        picks = " UNION ALL ".join(
+            f"SELECT moment FROM {source} AND category = :category AND {_VERDICT_IN} "
+            "AND moment >= :start AND moment < :end"
+            for source in _sources(wanted)
+        )
+        counts: list[dict[str, int]] = [{} for _ in spans]
+        values = _values(wanted)
+        for category in wanted.categories:
+            query = f"SELECT coalesce(group_concat(moment), '') FROM ({picks})"
+            (text,) = self._database.execute(query, values | {"category": category}).fetchone()
+            places = np.sort(np.fromstring(text, np.int64, sep=",")).searchsorted(spans)
+            for count, (first, last) in zip(counts, places.tolist(), strict=True):
+                count[category] = max(last - first, 0)
         return counts
 
     def totals(self, wanted: Filter) -> dict[str, int]:
@@ -224,8 +246,13 @@ class IncidentSearch:
         prefix = "".join(f"{octet}." for octet in octets) if network.version == 4 else ""
         found = set()
         for end in ("source", "target"):
+            # It jumps from each address to the next, however many incidents lie between them.
             # No address reaches "g", and every pseudonym comes after it.
-            query = f"SELECT DISTINCT {end} FROM incidents WHERE {end} > ?1 AND {end} < ?1 || 'g'"
+            after = f"SELECT min({end}) FROM incidents WHERE {end} > last AND {end} < ?1 || 'g'"
+            query = (
+                f"WITH RECURSIVE named(last) AS (SELECT ?1 UNION ALL SELECT ({after}) FROM named "
+                "WHERE last NOT NULL) SELECT last FROM named WHERE last > ?1"
+            )
             for (text,) in self._database.execute(query, (prefix,)):
                 with suppress(ValueError):
                     if ip_address(text) in network:

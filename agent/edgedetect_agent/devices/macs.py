@@ -69,7 +69,8 @@ def _register(name: str) -> Path:
     return Path(str(package and package.origin)).parent / "eui" / name
 
 
-@lru_cache(1024)
+# Room for a different maker for each device in a full list.
+@lru_cache(4096)
 def _registered_to(prefix: int) -> str | None:
     # netaddr's own look-up would keep its index in memory for good, where it takes 16 MB.
     index = b"\n" + _register("oui.idx").read_bytes()

@@ -40,9 +40,13 @@ def parties(incident: ListedIncident) -> IncidentDevices:
 
 def serials_of(database: sqlite3.Connection, device_ids: Sequence[int], limit: int) -> list[int]:
     """The latest incidents that have one of these devices at either end."""
-    either = " OR ".join(f"{_device(end)} IN (SELECT value FROM json_each(?1))" for end in _ENDS)
-    query = f"SELECT serial FROM incidents WHERE {either} ORDER BY moment DESC LIMIT ?2"
-    return [serial for (serial,) in database.execute(query, (json_text(device_ids), limit))]
+    latest = " UNION ".join(
+        f"SELECT * FROM (SELECT serial, moment FROM incidents WHERE {_device(end)} IN "
+        "(SELECT value FROM json_each(?1)) ORDER BY moment DESC LIMIT ?2)"
+        for end in _ENDS
+    )
+    query = f"{latest} ORDER BY moment DESC LIMIT ?2"
+    return [serial for serial, _ in database.execute(query, (json_text(device_ids), limit))]
 
 
 def _device(end: str) -> str:
@@ -99,7 +103,7 @@ class IncidentIndex:
         self._holder.execute("CREATE TABLE IF NOT EXISTS progress (id PRIMARY KEY, cursor, last)")
         for end in _ENDS:
             self._holder.execute(
-                f"CREATE INDEX IF NOT EXISTS by_{end}_device ON incidents ({_device(end)})"
+                f"CREATE INDEX IF NOT EXISTS latest_by_{end} ON incidents ({_device(end)}, moment)"
             )
 
     def close(self) -> None:

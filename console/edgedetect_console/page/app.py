@@ -1,6 +1,7 @@
 """The web application: what guards every request, and logging in."""
 
 import re
+import time
 from urllib.parse import urlencode
 
 from flask import Flask, Response, g, redirect, render_template, request, url_for
@@ -35,11 +36,12 @@ def create_app(config: ConsoleConfig, screens: Screens) -> Flask:
     links = LoginLinks(config.state_dir)
     _equip_templates(app, screens.view)
     screens.register(app)
+    _compile_templates(app, screens.view)
 
     @app.before_request
     def guard() -> AnyResponse | None:
         g.session, changes = access.session(request), request.method not in ("GET", "HEAD")
-        g.visitor = access.visitor(request)
+        g.visitor, g.asked_at = access.visitor(request), time.monotonic()
         if config.page.speaks_tls and not request.is_secure:
             return redirect(request.url.replace("http:", "https:", 1))
         if changes:
@@ -112,6 +114,11 @@ def _equip_templates(app: Flask, view: View) -> None:
     equip(templates, view)
     templates.globals["with_choices"] = with_choices
     app.context_processor(lambda: {"alarms": fleet_alarms(view.now).values()})
-    # Compiling them on a first visit would take most of its time.
-    for name in ("base.html", "parts.html", "incidents.html"):
-        templates.get_template(name)
+
+
+def _compile_templates(app: Flask, view: View) -> None:
+    """Compiling one on a first visit would take most of that visit's time."""
+    unused = ("report/", "node/") if view.is_fleet else ("report/",)
+    for name in app.jinja_env.list_templates():
+        if not name.startswith(unused):
+            app.jinja_env.get_template(name)

@@ -17,6 +17,9 @@ from edgedetect_console.page.login_links import LoginLinks
 from edgedetect_lab.bench.processes import BenchmarkFigure
 from edgedetect_shared.errors import UserError
 
+# As a browser does while the page is still counting.
+RENEWAL_SECONDS = 0.5
+
 Choices = Sequence[Mapping[str, object]]
 
 
@@ -35,9 +38,12 @@ class Visitor:
         """Each kind of screen starts with none of the databases in the kernel's cache."""
         for what, paths in screens.items():
             self._evict_databases()
-            wall, cpu = zip(*(self._fetch(path, port or self._port) for path in paths), strict=True)
+            timings = [self._time(path, port or self._port) for path in paths]
+            wall, whole, cpu = zip(*timings, strict=True)
             yield BenchmarkFigure(self._work, f"{what}, median", median(wall), "ms")
             yield BenchmarkFigure(self._work, f"{what}, slowest", max(wall), "ms")
+            if whole != wall:
+                yield BenchmarkFigure(self._work, f"{what}, with counts", max(whole), "ms")
             yield BenchmarkFigure(self._work, f"{what}, most CPU", max(cpu), "ms")
 
     def _evict_databases(self) -> None:
@@ -46,16 +52,24 @@ class Visitor:
                 os.fsync(file.fileno())
                 os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
-    def _fetch(self, path: str, port: int) -> tuple[float, float]:
-        """Milliseconds until the last byte, and those of the server's CPU meanwhile."""
+    def _time(self, path: str, port: int) -> tuple[float, float, float]:
+        """Milliseconds to the first answer, to one with its counts, and of the server's CPU."""
         used, start = self._cpu_seconds(), time.perf_counter()
+        content = self._fetch(path, port)
+        first = whole = time.perf_counter() - start
+        while b'id="counting"' in content:
+            time.sleep(RENEWAL_SECONDS)
+            content, whole = self._fetch(path, port), time.perf_counter() - start
+        return first * 1000, whole * 1000, (self._cpu_seconds() - used) * 1000
+
+    def _fetch(self, path: str, port: int) -> bytes:
         with closing(HTTPConnection("127.0.0.1", port)) as connection:
             connection.request("GET", path, headers={"Cookie": self._cookie})
             response = connection.getresponse()
-            response.read()
+            content = response.read()
         if response.status != 200:
             raise UserError(f"The page answered {path} with status {response.status}.")
-        return (time.perf_counter() - start) * 1000, (self._cpu_seconds() - used) * 1000
+        return content
 
     def _cpu_seconds(self) -> float:
         return float(sum(self._server.cpu_times()[:2]))

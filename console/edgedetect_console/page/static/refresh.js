@@ -1,5 +1,7 @@
 // Keeps an open page current. Everything else works without scripts.
 const REFRESH_MS = 5000;
+// While the server is still counting incidents, it is asked again sooner.
+const COUNTING_MS = 500;
 
 // Only what changed is replaced, so that the focus, a selection and a half-filled form stay.
 function update(old, fresh) {
@@ -26,7 +28,8 @@ async function refresh() {
 
 async function keepCurrent() {
   for (;;) {
-    await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
+    const pause = document.getElementById("counting") ? COUNTING_MS : REFRESH_MS;
+    await new Promise((resolve) => setTimeout(resolve, pause));
     if (!document.hidden && document.querySelector("main[data-live]")) await refresh();
   }
 }
