@@ -2,9 +2,12 @@ import getpass
 import json
 import os
 import shutil
+import socket
 import subprocess
+import time
 
 import pytest
+import yaml
 from jinja2 import Template
 from paho.mqtt.client import CallbackAPIVersion, Client
 
@@ -15,10 +18,11 @@ from edgedetect_lab.demo.processes import Processes, free_port
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.protocol.address import Broker
 from edgedetect_shared.system.console_config import HomeAssistantConfig
-from tests.agent.harness import wait_for
+from tests.agent.harness import RunningAgent, wait_for
 from tests.conftest import unavailable
 from tests.federation.keys import dealer
 from tests.monitoring.desk import event
+from tests.monitoring.home import Home as Household
 
 FLEET_BROKER = Broker.parse("localhost")
 
@@ -121,6 +125,37 @@ def test_incidents_wait_until_the_entities_are_available(desk, home, connect):
     wait_for(lambda: link.step() or "edgedetect-status/test/incident" in home.heard)
     assert [topic.rpartition("/")[2] for topic in home.heard][-1] == "incident"
     assert home.heard["edgedetect-status/test/availability"] == b"online"
+
+
+@pytest.mark.slow
+def test_a_standalone_agent_appears_reports_its_incident_and_leaves(home, tmp_path):
+    household = Household(time.time() - 600)
+    household.scan(60)
+    household.write(tmp_path / "home.pcap")
+    broker = {"host": "127.0.0.1", "port": home.port, "tls": False}
+    config = {
+        "state_dir": "state",
+        "capture": {"files": ["home.pcap"]},
+        "home_assistant": broker | {"username": "user", "password": "secret"},
+    }
+    (path := tmp_path / "agent.yaml").write_text(yaml.safe_dump(config))
+    agent, name = RunningAgent("--config", path), socket.gethostname()
+
+    def states():
+        prefix = f"EdgeDetect {name} "
+        return {key.removeprefix(prefix): state for key, state in home.states().items()}
+
+    try:
+        incident = wait_for(lambda: states().get("Incident"))
+        assert (incident["event_type"], incident["node"], incident["id"]) == ("PortScan", name, 1)
+        assert incident["party"] == "from kitchen-cam (Hikvision, 192.168.1.23)"
+        assert (incident["source"], incident["target"]) == ("192.168.1.23", "192.168.1.10")
+        expected = {"Incident": incident, "Problem": "OFF", "Incidents in 24 hours": "1"}
+        wait_for(lambda: states() == expected)
+        agent.stop()
+        wait_for(lambda: states() == dict.fromkeys(expected, False))
+    finally:
+        agent.kill()
 
 
 def test_a_wrong_password_is_said(connect, caplog):
