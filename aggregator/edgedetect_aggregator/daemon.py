@@ -27,7 +27,7 @@ from edgedetect_shared.protocol.bundle import Bundle
 from edgedetect_shared.protocol.constants import MAX_MESSAGE_BYTES
 from edgedetect_shared.protocol.effects import EVERYONE
 from edgedetect_shared.protocol.envelope import RejectedError, Signed
-from edgedetect_shared.protocol.roster import AGGREGATOR, OPERATOR
+from edgedetect_shared.protocol.roster import AGGREGATOR, OPERATOR, Roster
 from edgedetect_shared.protocol.store import Store
 from edgedetect_shared.protocol.transport import Transport, tls_context
 from edgedetect_shared.system import damage, own_code
@@ -182,6 +182,8 @@ class Aggregator:
                     self._told.add(name)
                     upto = self.records.cursor(name, body.instance)
                     outlet.send(name, messages.Stored(body.instance, upto))
+            case Roster():
+                self.records.forget_all_but(self.coordinator.nodes)
             case messages.Costs():
                 for key, costs in body.reports:
                     self.records.add_costs(name, key, costs)

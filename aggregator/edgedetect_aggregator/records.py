@@ -3,6 +3,7 @@
 import sqlite3
 import time
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -106,6 +107,16 @@ class Records:
                 *(name in costs for name in summed[:2]),
                 *(peak_bytes(costs) or 0, lineage, step),
             ),
+        )
+
+    def forget_all_but(self, members: Iterable[str]) -> None:
+        """A revoked node's cursors stay while its incidents do, in case it is enrolled again."""
+        others, names = "NOT IN (SELECT value FROM json_each(?))", (json_text([*members]),)
+        self._database.execute(f"DELETE FROM nodes WHERE name {others}", names)
+        self._database.execute(
+            f"DELETE FROM cursors WHERE node {others} AND NOT EXISTS "
+            "(SELECT 1 FROM incidents WHERE incidents.node = cursors.node)",
+            names,
         )
 
     def last_reports(self) -> dict[str, tuple[messages.Facts, Remembered]]:
