@@ -47,5 +47,6 @@
       loop: >-
         {{ _capture.files | map(attribute='path')
            + ['/etc/systemd/system/edgedetect-agent.service.wants', '/usr/local/bin/edgedetect', '/opt/edgedetect']
+           + ['/etc/sysctl.d/60-edgedetect.conf']
            + ([] if edgedetect_installer | default(false) else ['/var/cache/edgedetect'])
            + (['/etc/edgedetect', '/var/log/edgedetect'] if edgedetect_purge | bool else []) }}

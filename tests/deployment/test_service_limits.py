@@ -9,6 +9,7 @@ import pytest
 
 from edgedetect_admin.mosquitto import mosquitto_config
 from edgedetect_agent.capture.scapy_socket import set_buffer
+from edgedetect_agent.daemon.doctor import check_buffer_limit
 from edgedetect_agent.daemon.eve_log import EveLog
 from tests.federation.live import LiveFleet, connected, drain
 
@@ -37,6 +38,9 @@ def test_a_capture_buffer_that_the_kernel_caps_is_reported(caplog):
         assert not caplog.text
         set_buffer(receiver, most + 4096)
     assert f"net.core.rmem_max={most + 4096}" in caplog.text
+    fitting = most >> 20
+    assert check_buffer_limit(fitting).level == "ok"
+    assert f"net.core.rmem_max={fitting + 1 << 20}" in check_buffer_limit(fitting + 1).remedy
 
 
 @pytest.mark.slow

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import socket
 import subprocess
 import time
 from collections.abc import Iterator
@@ -63,6 +64,8 @@ def check_agent(config: AgentConfig, seconds: float, installed: bool) -> Iterato
         yield check_drops(status["packets_dropped"], status.get("recent_drop_fraction", 0))
     if installed:
         yield check_memory_limit()
+    if config.capture.backend == "scapy" and not config.capture.files:
+        yield check_buffer_limit(config.capture.buffer_mb)
 
 
 def _check_interface(capture: CaptureConfig, seconds: float) -> Iterator[CheckResult]:
@@ -135,6 +138,25 @@ def check_drops(dropped: int, recent_fraction: float) -> CheckResult:
     if recent_fraction < MOST_DROPPED:
         return CheckResult("drops", "ok", text)
     return CheckResult("drops", "warning", text, remedies.DROPPING)
+
+
+def check_buffer_limit(buffer_mb: int) -> CheckResult:
+    """Asks as the service does, without the privilege that would lift the kernel's limit."""
+    wanted = buffer_mb << 20
+    with socket.socket(type=socket.SOCK_DGRAM) as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, wanted)
+        # The kernel reports twice the size, and rounds the largest one down.
+        granted = probe.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF) // 2
+    if granted >= wanted - 1:
+        return CheckResult("buffer", "ok", f"The kernel allows a capture buffer of {buffer_mb} MB.")
+    return CheckResult(
+        "buffer",
+        "warning",
+        f"The kernel limits the scapy backend's capture buffer to {granted >> 10:,} kB, although "
+        f"capture.buffer_mb is {buffer_mb}. Bursts of packets may be lost.",
+        f"Run the installer or site.yml again, or set net.core.rmem_max={wanted} in /etc/sysctl.d "
+        "and reboot. In a container, set it on the host. The ring backend has no such limit.",
+    )
 
 
 def check_memory_limit() -> CheckResult:

@@ -14,6 +14,9 @@
   # A dry run on a new host has not installed the tools that look at it.
   when: _edgedetect_agent_settings.capture.files is not defined and (not ansible_check_mode or 'iproute2' in ansible_facts.edgedetect.packages)
 
+- name: Let the capture buffer have its size
+  ansible.builtin.import_tasks: buffer.yml
+
 - name: Set up the agent
   ansible.builtin.include_role:
     name: edgedetect

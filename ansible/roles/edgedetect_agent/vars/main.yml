@@ -1,6 +1,7 @@
 ---
 _edgedetect_agent_boot: /boot/firmware
 _edgedetect_agent_unmanaged: /etc/NetworkManager/conf.d/90-edgedetect.conf
+_edgedetect_agent_sysctl: /etc/sysctl.d/60-edgedetect.conf
 _edgedetect_agent_program: /opt/edgedetect/releases/{{ _edgedetect_wanted.name }}/bin/edgedetect
 _edgedetect_agent_own_file: "{{ ansible_facts.edgedetect.own_config }}"
 _edgedetect_agent_own_settings: "{{ _edgedetect_agent_own.content | default('') | b64decode | from_yaml or {} }}"
