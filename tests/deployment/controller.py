@@ -62,15 +62,18 @@ class Controller:
             self.play("stage", inside=False, stage_for=",".join(systems), staging_dir=str(STAGED))
             shutil.copytree(STAGED, self.folder / "staged", dirs_exist_ok=True)
 
-    def play(self, playbook, *options, fails=False, inside=True, **variables):
-        """Returns how many tasks changed each host. `output` holds all that was printed."""
+    def write_inventory(self):
         inventory = {group: {"hosts": hosts} for group, hosts in self.groups.items()}
         inventory["all"] = {"vars": self.variables}
         (self.folder / "inventory.yml").write_text(yaml.safe_dump(inventory, sort_keys=False))
+
+    def play(self, playbook, *options, fails=False, inside=True, **variables):
+        """Returns how many tasks changed each host. `output` holds all that was printed."""
+        self.write_inventory()
         extra = json.dumps({f"edgedetect_{name}": value for name, value in variables.items()})
         command = [
             *(self.network.inside if inside else []),
-            *(TOOLS / "ansible-playbook", "-i", self.folder / "inventory.yml", f"{playbook}.yml"),
+            *(TOOLS / "ansible-playbook", f"{playbook}.yml"),
             *("-e", extra, *options),
         ]
         log = self.folder / f"{playbook}.log"
@@ -97,8 +100,14 @@ class Controller:
             self.checkout / each
             for each in (".", "admin", "agent", "aggregator", "console", "lab", "shared")
         )
-        return os.environ | {
-            "PYTHONPATH": os.pathsep.join(map(str, packages)),
+        return (
+            os.environ | self.ansible_settings | {"PYTHONPATH": os.pathsep.join(map(str, packages))}
+        )
+
+    @property
+    def ansible_settings(self):
+        return {
+            "ANSIBLE_INVENTORY": str(self.folder / "inventory.yml"),
             "ANSIBLE_HOME": str(self.folder / "ansible"),
             "ANSIBLE_SSH_CONTROL_PATH_DIR": f"/run/{self.network.name}",
             "ANSIBLE_SSH_ARGS": "-o ControlMaster=auto -o ControlPersist=30",

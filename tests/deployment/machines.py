@@ -61,6 +61,21 @@ def debian(system, *options):
     return root
 
 
+def unpack_packages(foreign_root, root):
+    """Copies a root that `debian` made with --foreign, and adds its packages' files.
+
+    Their scripts are not run, since they are slow under emulation and no test needs them.
+    """
+    run("cp", "-aT", foreign_root, root)
+    unpack = 'dpkg-deb --fsys-tarfile "$0" | tar -x --keep-directory-symlink'
+    for package in root.glob("var/cache/apt/archives/*.deb"):
+        run("sh", "-ec", unpack, package, cwd=root)
+    # In a container, debootstrap makes this a link to itself.
+    if (proc := root / "proc").is_symlink():
+        proc.unlink()
+        proc.mkdir()
+
+
 class Network:
     """The controller's namespace, which holds the bridge."""
 

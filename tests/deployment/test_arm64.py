@@ -4,14 +4,12 @@ import json
 import re
 import shutil
 import sys
-import tarfile
-from pathlib import Path
 
 import pytest
 
 from edgedetect_lab import traffic
 from tests.deployment.controller import ROOT, STAGED
-from tests.deployment.machines import debian, locked, require, run
+from tests.deployment.machines import debian, locked, require, run, unpack_packages
 from tests.federation.live import LiveFleet
 
 pytestmark = pytest.mark.extended
@@ -25,6 +23,7 @@ mkdir -p "$root$folder"
 for each in /dev /proc /sys "$folder"; do mount --rbind "$each" "$root$each"; done
 exec env -i HOME=/root OPENBLAS_NUM_THREADS=1 PATH=/usr/sbin:/usr/bin chroot "$root" "$@"
 """
+INSTALL = ROOT / "ansible/roles/edgedetect/files/install-release.sh"
 PI_5_PAGE = 16 << 10
 
 
@@ -42,24 +41,14 @@ class Arm:
 def arm(tmp_path_factory):
     require("debootstrap", "qemu-aarch64-static", "readelf")
     root, folder = tmp_path_factory.mktemp("arm64"), tmp_path_factory.mktemp("wheels")
-    run("cp", "-aT", debian("bookworm-arm64", "--foreign", "--include=python3"), root)
-    # Python needs its files, but none of the packages' scripts, which are slow under emulation.
-    unpack = 'dpkg-deb --fsys-tarfile "$0" | tar -x --keep-directory-symlink'
-    for package in root.glob("var/cache/apt/archives/*.deb"):
-        run("sh", "-ec", unpack, package, cwd=root)
+    unpack_packages(debian("bookworm-arm64", "--foreign", "--include=python3"), root)
     with locked(STAGED):
         staged = run(sys.executable, ROOT / "ansible/stage.py", STAGED, "--platforms", "3.11-arm64")
         release = json.loads(staged)["releases"]["3.11-arm64"]
-        with tarfile.open(release["wheels"]) as archive:
-            archive.extractall(folder, filter="data")
-        shutil.copy(release["wheel"], folder)
-    inside = Arm(root).inside(folder)
-    run(*inside, "python3", "-m", "venv", "--without-pip", "/venv")
-    pip = "/venv/bin/python", next(folder.glob("pip-*.whl")) / "pip"
-    only_wheels = "--no-index", "--only-binary=:all:", "--find-links", folder
-    run(
-        *inside, *pip, "install", "--no-compile", *only_wheels, folder / Path(release["wheel"]).name
-    )
+        archive, wheel = (shutil.copy(release[each], folder) for each in ("wheels", "wheel"))
+    # Compiling every module would take minutes under emulation.
+    script = INSTALL.read_text().replace("-m compileall", "-m compileall -x .")
+    run(*(inside := Arm(root).inside(folder)), "sh", "-s", "/venv", archive, wheel, input=script)
     assert run(*inside, "/venv/bin/python", "-c", "import os; print(os.uname()[4])") == "aarch64"
     yield Arm(root)
     shutil.rmtree(root)

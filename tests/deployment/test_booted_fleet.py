@@ -5,33 +5,60 @@ import json
 import re
 import shutil
 from contextlib import closing
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import pytest
+import yaml
 
 from edgedetect_admin import authority
 from tests.agent.harness import wait_for
 from tests.deployment.controller import ROOT, Controller
+from tests.deployment.cron import Cron
 from tests.deployment.machines import PATIENCE, SCAN, run
 from tests.deployment.mirrors import MIRRORS, load
+from tests.manual.pages import Terminal, blocks, commands
+from tests.monitoring.test_lone_live import inside
 
 pytestmark = pytest.mark.extended
 
 PASSWORD = "kept-out-of-logs"
+PAGE = "first-fleet.md"
+# What the test's fleet calls the hosts of that page, in the order in which they boot.
+HOSTS = {"server": "server", "kitchen": "pi1", "office": "pi2", "shop": "pi3"}
 
 
 def provision(fleet):
-    """pi2 watches a mirror of pi3's port; the others sit on plain switch ports."""
-    notify = {"urls": [f"json://user:{PASSWORD}@127.0.0.1:9/"]}
-    fleet.boot("server", "server", edgedetect_aggregator_config={"notify": notify})
-    fleet.boot("pi1", "agents")
-    fleet.boot("pi2", "agents", edgedetect_agent_config={"capture": {"interface": "eth1"}})
-    fleet.boot("pi3", "agents", system="trixie-amd64")
+    """As the page says. pi2 watches a mirror of pi3's port; the others sit on plain ports."""
+    inventory = yaml.safe_load(*blocks(PAGE, language="yaml"))
+    fleet.variables |= inventory.pop("all")["vars"]
+    del fleet.variables["edgedetect_controller_python"]
+    ours = {"kitchen": "pi1", "site.yml": "site.yml -vvv --diff"}
+    for group, content in inventory.items():
+        for name, variables in content["hosts"].items():
+            example = variables.pop("ansible_host")
+            system = "trixie-amd64" if name == "shop" else "bookworm-amd64"
+            kind = group.removeprefix("edgedetect_")
+            ours[example] = fleet.boot(HOSTS[name], kind, system=system, **variables).address
+    fleet.groups["edgedetect_server"]["server"]["edgedetect_aggregator_config"] = {
+        "notify": {"urls": [f"json://user:{PASSWORD}@127.0.0.1:9/"]},
+        "training": {"max_rounds": 5},
+    }
     fleet["pi2"].plug("eth1", "mirror", bridged=False)
     fleet["pi3"].mirror_to("mirror")
+    fleet.cron = Cron(fleet.folder / "crontabs")
+    ours["ansible-playbook schedule"] = f"{fleet.cron.prefix} ansible-playbook schedule"
+    ours["ssh "] = f"ssh -i {fleet.folder}/key {fleet.variables['ansible_ssh_common_args']} "
+    fleet.terminal = Terminal(fleet.checkout, ours, PYTHONPATH="", **fleet.ansible_settings)
+    fleet.terminal.follow(PAGE, "Prepare your computer")
+    (fleet.checkout / "ansible/fleet").symlink_to(fleet.keys)
     fleet.stage("bookworm-amd64", "trixie-amd64")
-    fleet.play("site", "-vvv", "--diff")
+    fleet.output = follow(fleet, "Set up the fleet")
+
+
+def follow(fleet, heading):
+    with inside(fleet.network.name):
+        return fleet.terminal.follow(PAGE, heading)
 
 
 @pytest.fixture(scope="module")
@@ -111,8 +138,18 @@ def test_a_node_on_a_plain_port_shows_as_blind(fleet):
     assert fleet.nodes()["pi2"]["problems"] == []
 
 
-def test_an_encrypted_round_completes(fleet):
+def test_a_confirmed_incident_trains_the_model_as_the_first_page_says(fleet):
     before = fleet.fleet("status")
+    assert fleet.terminal.printed["edgedetect fleet status"].count("up to date") == 3
+    scan, listing = commands(PAGE, "Raise a test incident")
+    with inside(fleet.network.name):
+        fleet.terminal.run(scan)
+        wait_for(lambda: "PortScan from 10.79.0.1 " in fleet.terminal.run(listing), PATIENCE)
+    print(follow(fleet, "Train the model"))
+    assert "[PortScan]" in fleet["pi1"].sh("edgedetect incidents")
+    assert "http://127.0.0.1:8780/" in follow(fleet, "Open the fleet's page")
+    wait_for(lambda: fleet.fleet("status")["phase"] == "resting", PATIENCE)
+    assert fleet.fleet("status")["step"] >= before["step"] + 5
     assert fleet.train()["model"] != before["model"]
 
 
@@ -202,9 +239,20 @@ def test_the_keys_are_restored_from_an_old_backup(fleet):
     assert fleet.train()["roster"] == roster
 
 
-def test_rotation_keeps_the_model(fleet):
-    before = fleet.fleet("status")
-    fleet.play("rotate")
+def test_cron_rotates_an_old_key_and_keeps_the_model(fleet):
+    before, log = fleet.fleet("status"), fleet.folder / "rotation.log"
+    follow(fleet, "Keep the key fresh")
+    assert fleet.terminal.not_run(PAGE) == []
+    book = json.loads((fleet.keys / "fleet.json").read_text())
+    book["key_dealt"] -= 31 * 86_400
+    (fleet.keys / "fleet.json").write_text(json.dumps(book))
+    table, soon = fleet.cron.table(), datetime.now() + timedelta(seconds=70)
+    assert "\n17 12 * * * " in table
+    table = table.replace("17 12 * * *", f"{soon.minute} * * * *")
+    fleet.cron.replace_table(f"ANSIBLE_HOME={fleet.folder}/cron\n{table}")
+    with fleet.cron.running(fleet.network.inside):
+        wait_for(lambda: log.exists() and "PLAY RECAP" in log.read_text(), 3 * PATIENCE)
+    assert "fatal:" not in log.read_text()
     after = fleet.fleet("status")
     assert (after["roster"], after["model"]) == (before["roster"] + 1, before["model"])
     assert list(fleet.keys.glob("bundles/*/share")) == []

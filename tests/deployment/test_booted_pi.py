@@ -15,6 +15,7 @@ from tests.agent.harness import wait_for
 from tests.deployment.controller import Controller, copy_checkout
 from tests.deployment.machines import PATIENCE, SCAN, require
 from tests.deployment.mirrors import give_mirrors
+from tests.manual.pages import commands
 from tests.monitoring.browser import chromium, click, text
 from tests.monitoring.receivers import Webhook
 from tests.monitoring.test_lone_live import inside
@@ -22,6 +23,7 @@ from tests.monitoring.test_lone_live import inside
 pytestmark = pytest.mark.extended
 
 CLONE, CONFIG = "/home/pi/edgedetect", "/etc/edgedetect/agent.yaml"
+EXAMPLE_RECEIVER = "ntfys://ntfy.example.org/home"
 
 
 @pytest.fixture(scope="module")
@@ -49,11 +51,21 @@ def webhook(home):
         yield receiver
 
 
-def install(pi, options="--interface eth0", fails=False):
-    result = pi.attempt(f"cd {CLONE}; runuser -u pi -- sudo scripts/install {options} 2>&1")
-    print(f"$ sudo scripts/install {options}\n{result.stdout}")
+def type_in(pi, command, fails=False):
+    result = pi.attempt(f"cd {CLONE}; runuser -u pi -- {command} 2>&1")
+    print(f"$ {command}\n{result.stdout}")
     assert bool(result.returncode) == fails
     return result.stdout
+
+
+def install(pi, options="", fails=False):
+    return type_in(pi, f"sudo scripts/install {options}", fails)
+
+
+def follow(pi, heading, receiver=""):
+    """Types that section of the walk-through, whose default route here is the test's own eth0."""
+    typed = (each.replace(EXAMPLE_RECEIVER, receiver) for each in commands("one-pi.md", heading))
+    return "".join(type_in(pi, command) for command in typed)
 
 
 def introduce(machine, name):
@@ -73,8 +85,10 @@ def has_its_data(pi):
 
 def test_from_one_command_to_a_notification_its_device_and_a_verdict(home, pi, webhook):
     began = time.monotonic()
-    printed = install(pi, f"--interface eth0 --notify {webhook.url}")
+    assert "eth0 can be captured" in follow(pi, "Install")
     installed = time.monotonic()
+    printed = follow(pi, "Get notifications", webhook.url)
+    assert "test" in webhook.heard.lower()
     assert f"The page is at https://{pi.address}:8780/" in printed and "secret-token" not in printed
     introduce(home["cam"], "kitchen-cam")
     home["cam"].sh("python3 -", input=SCAN.format(pi.address))
@@ -127,6 +141,36 @@ def test_a_mistake_leaves_it_running(pi):
     assert "Did you mean 'capture'?" in install(pi, fails=True)
     pi.write(CONFIG, good)
     assert pi.unit("agent", "InvocationID") == started
+
+
+def test_a_backup_is_restored_under_the_running_service(pi):
+    save, restore = commands("backups.md", "Make a backup", "Restore a backup")
+    pi.sh("mkdir -p /media/usb")
+    type_in(pi, save)
+    pi.sh("edgedetect label dismiss 1")
+    assert not has_its_data(pi)
+    before = pi.unit("agent", "NRestarts")
+    assert "Restored" in type_in(pi, restore)
+    assert has_its_data(pi) and "kitchen-cam" in pi.sh("edgedetect devices")
+    state = "/var/lib/edgedetect-agent"
+    assert pi.sh(f"ls {state}/before-restore") and not pi.sh(f"find {state} -user root")
+    count = len(pi.sh("edgedetect incidents --json").splitlines())
+    pi.sh("python3 -", input=SCAN.format("10.79.0.1"))
+    wait_for(lambda: len(pi.sh("edgedetect incidents --json").splitlines()) > count, PATIENCE)
+    assert (pi.unit("agent", "NRestarts"), pi.unit("agent", "ActiveState")) == (before, "active")
+
+
+def test_the_scapy_backend_gets_a_higher_limit_for_its_buffer(pi):
+    """A container may not change that limit, so here it stays in its file, and doctor says so."""
+    good, limit = pi.path(CONFIG).read_text(), pi.path("/etc/sysctl.d/60-edgedetect.conf")
+    capture = {"interface": "eth0", "backend": "scapy", "buffer_mb": 1024}
+    pi.write(CONFIG, yaml.safe_dump(yaml.safe_load(good) | {"capture": capture}))
+    install(pi)
+    assert f"net.core.rmem_max={1 << 30}" in pi.sh("edgedetect doctor --seconds 0.5")
+    assert limit.read_text().endswith(f"net.core.rmem_max = {1 << 30}\n")
+    pi.write(CONFIG, good)
+    install(pi)
+    assert not limit.exists()
 
 
 def test_a_hung_daemon_is_reported_and_then_restarted(pi, webhook):
@@ -192,7 +236,7 @@ def test_networkmanager_leaves_a_mirror_port_alone_until_it_is_uninstalled(home,
         with inside(home.network.name):
             socket.create_connection((pi.address, 22), 10).close()
 
-        install(pi, "--uninstall")
+        follow(pi, "Upgrade or remove")
         assert pi.attempt("pgrep -u edgedetect-agent").returncode == 1
         assert pi.sh("find /opt /usr/local /var/cache /etc/systemd -path '*edgedetect*'") == ""
         wait_for(lambda: "10.80.0.9" in addresses() and "fd80:" in addresses(), PATIENCE)

@@ -95,3 +95,21 @@ def test_staging_judges_a_locks_conditions_by_the_host():
     assert stage.requirements_for(locked, "3.13", "x86_64") == (
         "a==2 --hash=sha256:2 --hash=sha256:3\nb==1 --hash=sha256:4\n"
     )
+
+
+@pytest.mark.slow
+def test_the_unit_opens_only_the_devices_of_its_power_sensor(tmp_path, environment):
+    role = ANSIBLE / "roles/edgedetect"
+    write = {"src": str(role / "templates/overrides.conf.j2"), "dest": f"{tmp_path}/{{{{ item }}}}"}
+    task = {"ansible.builtin.template": write, "loop": ["pmic", "i2c", "auto"]}
+    task["vars"] = {"edgedetect_settings": {"power": {"sensor": "{{ item }}"}}}
+    play = {"hosts": "localhost", "gather_facts": False, "tasks": [task]}
+    play["vars"] = {"edgedetect_kind": "agent", "edgedetect_overrides": {}}
+    play["vars_files"] = [str(role / "vars/main.yml")]
+    (playbook := tmp_path / "units.yml").write_text(yaml.safe_dump([play]))
+    run(TOOLS / "ansible-playbook", playbook, env=environment, input="")
+    allowed = {
+        sensor: re.findall(r"(?m)^DeviceAllow=(\S+) rw$", (tmp_path / sensor).read_text())
+        for sensor in task["loop"]
+    }
+    assert allowed == {"pmic": ["/dev/vcio_gencmd", "/dev/vcio"], "i2c": ["char-i2c"], "auto": []}
