@@ -144,7 +144,8 @@ def test_a_confirmed_incident_trains_the_model_as_the_first_page_says(fleet):
     scan, listing = commands(PAGE, "Raise a test incident")
     with inside(fleet.network.name):
         fleet.terminal.run(scan)
-        wait_for(lambda: "PortScan from 10.79.0.1 " in fleet.terminal.run(listing), PATIENCE)
+        ours = re.compile(r"pi1 .* PortScan +10.79.0.1 ")
+        wait_for(lambda: ours.search(fleet.terminal.run(listing)), PATIENCE)
     print(follow(fleet, "Train the model"))
     assert "[PortScan]" in fleet["pi1"].sh("edgedetect incidents")
     assert "http://127.0.0.1:8780/" in follow(fleet, "Open the fleet's page")
