@@ -64,7 +64,7 @@ def create(
     group_size: int = 1,
     dealer: Dealer = deal_with_progress,
 ) -> Folder:
-    """The folder appears whole or not at all."""
+    """Create the operator's folder. If anything fails, no folder is left behind."""
     if weighted and aggregation not in ("mean", "weighted"):
         raise UserError("--weighted and --aggregate name two rules. Leave one of them out.")
     aggregation = "weighted" if weighted else aggregation
@@ -129,7 +129,7 @@ def create(
 def enroll(
     folder: Folder, names: Sequence[str], as_servers: bool, dealer: Dealer = deal_with_progress
 ) -> list[str]:
-    """Returns those that were not enrolled before."""
+    """Returns the names that were not enrolled before."""
     roster = folder.roster
     new = [name for name in dict.fromkeys(names) if name not in roster.nodes]
     if new:
@@ -146,7 +146,7 @@ def revoke(
     dealer: Dealer = deal_with_progress,
     tolerance: int | None = None,
 ) -> None:
-    """A host's bridge goes with it. Revoking it again only brings the bundles up to date."""
+    """A host's bridge is revoked with it. Revoking a host again only updates the bundles."""
     roster, book = folder.roster, folder.book
     _check_enrolled(sorted({*names} - {*book.bridges, *book.revoked_names}), roster)
     book.bridges = {site: each for site, each in book.bridges.items() if site not in names}
@@ -218,7 +218,12 @@ def bridge(folder: Folder, site: str, address: str | None, nodes: Sequence[str])
             raise UserError(
                 "Also give --address, the address at which these nodes reach the site's broker."
             )
-        folder.book.bridges.pop(site, None)
+        if folder.book.bridges.pop(site, None) is None and site not in folder.book.revoked_names:
+            sites = ", ".join(folder.book.bridges) or "none"
+            raise UserError(
+                f"'{site}' has no broker of its own, so nothing was revoked. The sites that have "
+                f"one are: {sites}."
+            )
     else:
         check_names([site])
         if len(site + BRIDGE_SUFFIX) > MAX_CERTIFICATE_NAME:
@@ -242,7 +247,10 @@ def _sign_with_holders(
     tolerance: int | None = None,
     new_key: bool = False,
 ) -> None:
-    """Choose the holders, and deal a key if they change. Only `tolerance` can lower that."""
+    """Choose the key holders, and make a new key if they change.
+
+    The fleet's tolerance never falls unless `tolerance` is given.
+    """
     book, counter = folder.book, draft.counter + 1
     if len(draft.agents) > rosters.MAX_NODES:
         raise UserError(
@@ -280,7 +288,7 @@ def _sign_with_holders(
 
 
 def _sign(folder: Folder, draft: Roster, shares: Sequence[Share] | None = None) -> None:
-    """Fill in the counter and the least senders. `shares` replace any that wait in the bundles."""
+    """Set the counter and `min_senders`, and sign. `shares` replace any undelivered key shares."""
     _check_compression(draft)
     book, holders = folder.book, draft.holders
     tolerance = draft.key.tolerance if draft.key else book.tolerance

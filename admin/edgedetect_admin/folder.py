@@ -1,12 +1,12 @@
 """The operator's folder: the only copy of the operator's key, and a bundle for each party.
 
     fleet.json      the choices made, the certificates issued, the labels ordered
-    issued.json     a public copy of what is issued and revoked, which mends an old backup
+    issued.json     a public copy of what is issued and revoked, which updates an old backup
     ca.key          the certificate authority's key
     models/         each model that a roster has named
     bundles/NAME/   for the operator, the aggregator, the broker, each node and each site's bridge
 
-The roster in the operator's bundle is the truth. All else in the bundles follows from it, so a
+The roster in the operator's bundle is authoritative. The other bundles are derived from it, so a
 command that was cut short is completed by the next one.
 """
 
@@ -127,7 +127,7 @@ class Folder:
     @classmethod
     @contextmanager
     def editing(cls, path: Path) -> Iterator[Self]:
-        """Two commands at once could sign two rosters with one counter."""
+        """Locks the folder, because two commands at once could sign two rosters with one counter."""
         cls.open(path)
         with lock(path, wait_seconds=math.inf):
             yield cls.open(path)
@@ -150,7 +150,7 @@ class Folder:
         return self.operator().signed_roster()[1]
 
     def next_order(self) -> int:
-        """From the clock, so that it rises even after the folder is restored from a backup."""
+        """The next order's number. It follows the clock, so it rises even after a restore."""
         self.book.last_order = max(self.book.last_order + 1, time.time_ns() // 10**6)
         return self.book.last_order
 
@@ -187,7 +187,7 @@ class Folder:
         book, issued = self.book, self._read_recovered()
         if newer_roster:
             self._write(self.bundle(OPERATOR) / files.ROSTER_FILE, newer_roster)
-            # Whoever is given a share a second time may have forgotten what it answered.
+            # A holder that received its share again might not remember which sums it decrypted.
             self.give_shares((), ())
         nodes = self.roster.nodes
         for name, public in nodes.items():
@@ -236,7 +236,7 @@ class Folder:
         for party, bridge in bridges.items():
             bridge.nodes = [name for name in bridge.nodes if name in roster.nodes]
             certificates |= self._certify(authority, party, [Broker.parse(bridge.address).host])
-        # No certificate may exist that the book could not revoke.
+        # Save the serial numbers first, so that every certificate on disk can be revoked.
         self.save()
         self._write_issued(roster.counter)
         for path, content in certificates.items():

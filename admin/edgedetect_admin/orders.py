@@ -1,4 +1,4 @@
-"""Whole operator's commands: a change to the folder, then telling the fleet, then a report."""
+"""Carries out an operator's command: changes the folder, tells the fleet, and reports."""
 
 import logging
 import sys
@@ -23,7 +23,7 @@ from edgedetect_shared.system.progress import progress_bar
 log = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.5
-# Once a round has lasted this long, a waiting command says what it lacks.
+# Once a round has lasted this long, a waiting command says what the round waits for.
 EXPLAIN_SECONDS = 10.0
 VERDICT_POLLS = 20
 
@@ -44,7 +44,7 @@ class Report(msgspec.Struct):
 
 
 class Operator(msgspec.Struct):
-    """The options that all `fleet` commands share."""
+    """Runs the `fleet` commands, with the options that they all share."""
 
     path: Path
     broker: str | None = None
@@ -56,7 +56,7 @@ class Operator(msgspec.Struct):
             yield remote
 
     def change(self, edit: Callable[[Folder], object], offline: bool) -> Report:
-        """A change that cannot be published yet still stands, and says so."""
+        """If the broker cannot be reached, the change is saved and a warning says so."""
         with Folder.editing(self.path) as folder:
             before, waiting = folder.roster.counter, None
             edit(folder)
@@ -101,7 +101,7 @@ class Operator(msgspec.Struct):
             return find_incident(remote, node, reference)
 
     def label(self, incident: FleetIncident, verdict: str) -> str:
-        """Returns what became of it, in words."""
+        """Returns a sentence that says whether the node has the label."""
         node, instance, number, uid, _ = incident
         with Folder.editing(self.path) as folder, self.remote(folder) as remote:
             if not remote.label(node, instance, number, uid, verdict):

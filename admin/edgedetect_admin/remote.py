@@ -82,7 +82,7 @@ class Remote:
         self._turn.close()
 
     def _exchange(self, send: Callable[[], object], seconds: float) -> Iterator[Signed]:
-        """Sound messages for so long, while `send` is repeated."""
+        """Yield the validly signed messages that arrive within `seconds`, and repeat `send`."""
         deadline, due = time.monotonic() + seconds, 0.0
         while (now := time.monotonic()) < deadline:
             if self._transport.just_connected() or now >= due:
@@ -146,7 +146,7 @@ class Remote:
             after = page.last
 
     def follow(self, on_result: Callable[[messages.Result], object]) -> None:
-        """Hear of each round's result, while waiting for any answer."""
+        """Call `on_result` with each result that arrives while an answer is awaited."""
         self._on_result = on_result
         self._transport.subscribe(self._topics.everyone)
 
@@ -167,7 +167,7 @@ class Remote:
             if certificate:
                 check_certificate(certificate, self._roster)
             elif not self._folder.model_path(model.digest).exists():
-                raise RejectedError("no roster named it")
+                raise RejectedError("no roster names this model")
             if not model.digest.hex().startswith(digest_start):
                 raise RejectedError("it is not the model that was asked for")
         except RejectedError as error:
@@ -235,7 +235,7 @@ class Remote:
         return self._send_list("allow", order, lambda beat: beat.allow_order)
 
     def list_threats(self) -> list[str]:
-        """The same for the folder's threat list."""
+        """Sends the folder's threat list. Returns the agents that have not acknowledged it."""
         entries = tuple(each.entry for each in self._folder.book.threats)
         order = messages.ThreatOrder(self._folder.next_order(), entries)
         return self._send_list("threats", order, lambda beat: beat.threat_order)

@@ -81,7 +81,7 @@ def _spelled(text: str) -> str:
 
 
 def _outside_entry(text: str) -> str:
-    """A mistake here would raise incidents at every site."""
+    """Refuses entries that would raise false positives at every site."""
     entry = parse_entry(spelled := _spelled(text))
     assert entry is not None
     if isinstance(entry, str):

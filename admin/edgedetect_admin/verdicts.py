@@ -21,7 +21,7 @@ class FleetIncident(NamedTuple):
     event: dict[str, Any]
 
     def describe(self, verdict: str) -> str:
-        """The incident, and what it would silence to give it this verdict."""
+        """The incident and, for a dismissal, the traffic that it would silence."""
         details = self.event["incident"]
         lines = [describe_incidents([self.event])]
         if verdict in ("dismiss", DISMISS_WIDELY):

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from edgedetect.commands import _data, _learning
+from edgedetect.commands._numbers import FiniteRange
 from edgedetect_shared.system import outputs
 
 if TYPE_CHECKING:
@@ -39,9 +40,8 @@ def _choice(*names: str) -> click.Choice[str]:
 @_learning.recipe_option
 @click.option(
     "--dropout",
-    type=click.FloatRange(0, 1, max_open=True),
+    type=FiniteRange(0, 1, max_open=True),
     default=0.0,
-    callback=_learning.not_nan,
     help="The fraction of the clients that miss each round.",
 )
 @click.option(

@@ -77,7 +77,7 @@ def _table_labels(path: Path) -> Iterator[Label]:
 
 
 def _refuse_unknown_address_column(table: Table) -> None:
-    """To pass over one would widen each label to other hosts' traffic."""
+    """Ignoring such a column would make each label cover other hosts' traffic too."""
     if not {"src_ip", "dest_ip"} <= table.columns.keys():
         for index, heading in enumerate(table.header):
             is_address = re.search(r"(?<![a-z])ip|ip(?![a-z])|addr|host|device", heading.lower())

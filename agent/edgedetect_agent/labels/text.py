@@ -33,7 +33,7 @@ def describe(entry: LabelEntry) -> str:
         if value is not None
     ]
     if label.flagged_as not in (None, label.category):
-        scope.append(f"that was flagged as {label.flagged_as}")
+        scope.append(f"(raised as {label.flagged_as})")
     scope += [
         f"{word} {local_time(value)}"
         for word, value in (("since", label.start), ("until", label.end))
