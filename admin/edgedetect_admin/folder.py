@@ -127,7 +127,7 @@ class Folder:
     @classmethod
     @contextmanager
     def editing(cls, path: Path) -> Iterator[Self]:
-        """Locks the folder, because two commands at once could sign two rosters with one counter."""
+        """Locks the folder, or two commands at once could sign two rosters with one counter."""
         cls.open(path)
         with lock(path, wait_seconds=math.inf):
             yield cls.open(path)

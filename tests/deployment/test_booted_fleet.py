@@ -269,7 +269,7 @@ def test_a_rerun_renews_a_certificate_and_applies_the_boot_options(fleet, monkey
     ageing = issuer.issue("pi1", (bundle / "key.pem").read_bytes()).public_bytes(authority.PEM)
     for folder in (bundle, machine.path("/etc/edgedetect/agent")):
         (folder / "cert.pem").write_bytes(ageing)
-    assert "ends in 99 days" in findings(machine)["certificate", "warning"]
+    assert "expires in 99 days" in findings(machine)["certificate", "warning"]
     machine.write("/boot/firmware/cmdline.txt", "console=tty1 rootwait\n")
     machine.write("/boot/firmware/config.txt", "[pi5]\narm_boost=1\n")
     machine.path("/boot/firmware/overlays").mkdir(exist_ok=True)

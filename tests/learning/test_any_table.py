@@ -173,14 +173,14 @@ def test_another_file_is_read_by_the_models_columns(tmp_path):
 @pytest.mark.parametrize(
     ("text", "reading", "message"),
     [
-        ("a,b,c\n1,2,3\n2,5,4\n", {}, "not plain which column.*--label 'c'"),
+        ("a,b,c\n1,2,3\n2,5,4\n", {}, "not clear which column.*--label 'c'"),
         (as_text(TABLE), {"label": "kind"}, "no column 'kind'.*'state', 'label'"),
         (as_text(TABLE), {"label": "bytes"}, "over 255 different values"),
         (as_text(TABLE), {"keep": ("label",)}, "is the label"),
-        (as_text(TABLE).replace("normal", "web"), {"classes": "binary"}, "no binary task"),
+        (as_text(TABLE).replace("normal", "web"), {"classes": "binary"}, "into benign and attack"),
         ("id,label\n1,0\n2,1\n", {}, "left to learn from"),
         ('a,label\n"1,234",0\n7,1\n', {}, "'1,234' is ambiguous"),
-        ("a,label\n", {}, "no row of data"),
+        ("a,label\n", {}, "no rows of data"),
         ("some words\n", {}, "is not a table"),
     ],
     ids=range(9),

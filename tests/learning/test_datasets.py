@@ -109,7 +109,7 @@ def test_folders_and_archives(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (as_text([row[:-1] for row in TABLE]), "not plain which column"),
+        (as_text([row[:-1] for row in TABLE]), "not clear which column"),
         (as_text([TABLE[0], [*TABLE[1][:-1], "No Label"]]), "1 without a label"),
         (as_text([*TABLE[:3], ["http", *TABLE[3][1:]]]), "line 4: 'http' is not a number"),
     ],

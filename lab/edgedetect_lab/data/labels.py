@@ -74,8 +74,8 @@ def choose_classes(counts: Mapping[str, int], wanted: str, cic: bool) -> tuple[s
     if wanted == "binary":
         if not benign:
             raise UserError(
-                "No label stands for benign traffic, so there is no binary task. "
-                "Call that class Benign, normal or 0."
+                "No label means benign traffic, so the rows cannot be divided into benign and "
+                "attack. Call that class Benign, normal or 0."
             )
         return (NO_ATTACK, BINARY[1]) if benign == [NO_ATTACK] else BINARY
     # Of several spellings, the most frequent names the class.

@@ -63,8 +63,8 @@ def find_label(name: str, columns: Sequence[Column], has_header: bool) -> Column
         return columns[-1]
     example = (possible or columns)[-1].name
     raise UserError(
-        f"It is not plain which column of {name} holds the label. "
-        f"Name it, as in --label {example!r}."
+        f"It is not clear which column of {name} holds the label. Name it, as in --label "
+        f"{example!r}."
     )
 
 

@@ -49,7 +49,7 @@ class _Files:
             check_size(part.name, len(self), len(part.columns))
         self.name, self.headings = self.parts[0].name, list(self.parts[0].columns)
         if not len(self):
-            raise UserError(f"{self.name} has no row of data. Name a table that has some.")
+            raise UserError(f"{self.name} has no rows of data.")
         self._by_key = [
             {_heading_key(heading): cells for heading, cells in reversed(part.columns.items())}
             for part in self.parts
@@ -173,9 +173,9 @@ def _inputs(files: _Files, columns: Sequence[Column]) -> tuple[str, ...]:
         )
     if len(inputs) > MAX_INPUTS or len(inputs) * len(files) > MAX_VALUES:
         raise UserError(
-            f"{files.name} gives {len(inputs):,} inputs for each of {len(files):,} rows, and the "
-            f"limits are {MAX_INPUTS:,} a row and {MAX_VALUES:,} in all. "
-            "Leave out some text columns with --drop."
+            f"{files.name} gives {len(inputs):,} inputs for each of {len(files):,} rows, but the "
+            f"limits are {MAX_INPUTS:,} for each row and {MAX_VALUES:,} in all. Leave out some "
+            "text columns with --drop."
         )
     return tuple(inputs)
 

@@ -126,7 +126,7 @@ def _check_expiry(certificate: x509.Certificate, name: str) -> CheckResult:
         return CheckResult("certificate", "failed", text, _RENEW)
     if end - now < EXPIRY_NOTICE:
         return CheckResult(
-            "certificate", "warning", f"{name} ends in {(end - now).days} days.", _RENEW
+            "certificate", "warning", f"{name} expires in {(end - now).days} days.", _RENEW
         )
     return CheckResult("certificate", "ok", f"{name} is valid until {end:%Y-%m-%d}.")
 
