@@ -49,6 +49,11 @@ class Runs:
         self.last[:-1], self.last[-1:] = self.first[1:], len(begins)
         self.last -= 1
 
+    @property
+    def are_single(self) -> bool:
+        """Whether each run is one row, as in a flood, so that callers can spare a copy."""
+        return len(self.first) == len(self.begins)
+
     @cached_property
     def sizes(self) -> Indices:
         return self.last - self.first + 1

@@ -67,7 +67,10 @@ class Decoder:
         self,
         clock: FileClock | LiveClock | None = None,
         on_payloads: Callable[[Payloads], None] | None = None,
+        is_backed_up: Callable[[], bool] = bool,
     ) -> None:
+        """`is_backed_up` tells whether what the listener made of the payloads is piling up."""
+        self._is_backed_up = is_backed_up
         self.frames = 0
         self.skipped: Counter[str] = Counter()
         self._clock = clock or FileClock()
@@ -76,9 +79,17 @@ class Decoder:
         self._tunnels = Tunnels()
 
     def read(self, path: Path, batch_packets: int = BATCH_PACKETS) -> Iterator[Records]:
-        """A capture's packets, in batches of one size whatever the size of its frames."""
-        parts = (part for frames in read_frames(path) for part in frames.split(_MAX_DECODED))
-        return Gatherer(batch_packets).with_rest(map(self.decode, parts))
+        """A capture's packets, in batches of one size whatever the size of its frames.
+
+        A batch ends early if the listener is backed up.
+        """
+        batches = Gatherer(batch_packets)
+        for frames in read_frames(path):
+            for part in frames.split(_MAX_DECODED):
+                yield from batches.whole([self.decode(part)])
+                if self._is_backed_up():
+                    yield from batches.with_rest(())
+        yield from batches.with_rest(())
 
     def decode(self, frames: Frames) -> Records:
         last_byte = frames.start + MAX_FRAME_BYTES

@@ -37,7 +37,7 @@ def accumulate(
     last = stretches.last
 
     of_flow = Runs(flows.begins[stretches.first])
-    records = openings.take(of_flow.spread(np.arange(len(openings))))
+    records = openings if of_flow.are_single else of_flow.spread(opaque(openings)).view(FLOW)
     same_look = of_flow.begins & (records["look"] == look[last])
     records["recent_packets"] = records["recent_packets"] * same_look + stretches.sizes
     recent_bytes = np.add.reduceat(packets["payload"], stretches.first, dtype=np.int64)

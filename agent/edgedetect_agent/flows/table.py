@@ -93,7 +93,8 @@ class FlowTable:
         )
 
         of_key = Runs(keys.begins[stretches.first])
-        self._table.store(slots, latest := records.take(of_key.last))
+        latest = records if of_key.are_single else records.take(of_key.last)
+        self._table.store(slots, latest)
         stored["clock"] = self._due[slots]
         self._due[slots], self._deadline[slots] = latest["clock"], latest["deadline"]
         in_use = (latest["bwd_packets"] > 0) & (latest["deadline"] - latest["end"] > IDLE_TIMEOUT)

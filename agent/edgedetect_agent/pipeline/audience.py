@@ -24,6 +24,7 @@ class Audience:
     def __init__(self, detectors: Sequence[Detector]) -> None:
         self._detectors = detectors
         self._watchers = [each.watches for each in detectors if each.watches]
+        # By the hash of the name, which takes less memory in a flood of long ones.
         self._is_watched: Memory[bool] = Memory(_REMEMBERED_NAMES)
 
     def hear(self, events: list[Event]) -> Findings:
@@ -56,7 +57,7 @@ class Audience:
             else:
                 notable.append(event)
                 continue
-            if (watched := is_watched[name]) is None:
+            if (watched := is_watched[hash(name)]) is None:
                 watched = self._judge(name)
             if watched:
                 notable.append(event)
@@ -66,5 +67,5 @@ class Audience:
         watched = False
         for watches in self._watchers:
             watched = watched or watches(name)
-        self._is_watched.put(name, watched)
+        self._is_watched.put(hash(name), watched)
         return watched

@@ -48,7 +48,7 @@ class Pipeline:
 
     def new_decoder(self, clock: LiveClock | None = None) -> Decoder:
         """Only packets from this decoder come with events."""
-        return Decoder(clock, self.reader.read)
+        return Decoder(clock, self.reader.read, self.reader.is_backed_up)
 
     def add(self, packets: Records) -> list[Incident]:
         return self._examine(prompt_steps(self.table.add(packets), self.table, self.reader))

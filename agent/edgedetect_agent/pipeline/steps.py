@@ -10,10 +10,8 @@ from edgedetect_agent.batches.arrays import Gatherer, Records
 from edgedetect_agent.flows.record import FLOW
 from edgedetect_agent.flows.table import FlowTable
 from edgedetect_agent.protocols.events import Event
-from edgedetect_agent.protocols.reader import EventReader
+from edgedetect_agent.protocols.reader import MAX_WAITING_EVENTS, EventReader
 
-# Events wait for the snapshots of their time, but no longer once there are this many.
-MAX_WAITING_EVENTS = 6144
 _NO_SNAPSHOTS = np.empty(0, dtype=FLOW)
 
 
@@ -48,7 +46,7 @@ def capture_steps(
     """A whole capture to its end, in large steps, which spread the fixed cost of each."""
     snapshots = Gatherer(decay.STRIDE)
     for packets in batches:
-        if reader.waiting > MAX_WAITING_EVENTS:
+        if reader.is_backed_up():
             yield from prompt_steps(snapshots.with_rest(table.add(packets)), table, reader)
         else:
             for stride in snapshots.whole(table.add(packets)):

@@ -1,6 +1,7 @@
 """The heads of HTTP/1 requests and responses (RFC 9112), on any port."""
 
 import re
+import sys
 
 from edgedetect_agent.protocols.credentials import credentials_mark
 from edgedetect_agent.protocols.events import (
@@ -35,6 +36,8 @@ _FLAGS = {
     b"origin": Header.ORIGIN.value,
     b"upgrade": Header.UPGRADE.value,
 }
+# Enough to tell which program it claims to be.
+_AGENT_BYTES = 64
 _PARAMETERS = re.compile(rb"[?;#&=]")
 # A key is kept only if it looks like one. A bare token after "?" is a value in all but name.
 _KEY = re.compile(rb"[?;&][\w.\-\[\]]{1,32}=(?!=)")
@@ -83,10 +86,10 @@ def read_request(
         host, target = absolute[1], target[absolute.end() :]
     return HttpRequest(
         *origin,
-        method.decode(),
+        sys.intern(method.decode()),
         host_name(host[1:].partition(b"]")[0] if host[:1] == b"[" else host.partition(b":")[0]),
         printable(_without_values(target)),
-        printable(agent),
+        printable(agent, _AGENT_BYTES),
         flags,
         body_bytes,
         judge(target, body) if judge else 0.0,

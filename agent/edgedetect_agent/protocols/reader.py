@@ -30,6 +30,8 @@ from edgedetect_agent.protocols.segments import Finisher, Reassembly, Segments
 
 # A segment that is sent again, or mirrored twice, is recognised among at least this many.
 REMEMBERED_SEGMENTS = 2048
+# Events wait for the snapshots of their time, but no longer once there are this many.
+MAX_WAITING_EVENTS = 6144
 # The fields of this many packets are Python objects at a time.
 _PIECE = 1024
 _END_OF_TIME = 2**63 - 1
@@ -101,9 +103,8 @@ class EventReader:
         """A clause for the end of a summary, or nothing if every message was read."""
         return f"; {self.dropped:,} messages not parsed in a flood" if self.dropped else ""
 
-    @property
-    def waiting(self) -> int:
-        return len(self._ready)
+    def is_backed_up(self) -> bool:
+        return len(self._ready) > MAX_WAITING_EVENTS
 
     def waiting_at(self, clock: int) -> int:
         """How many events with that clock, or an earlier one, have not been taken."""
