@@ -36,7 +36,7 @@ with atheris.instrument_imports(
     from edgedetect_shared.protocol import messages
     from edgedetect_shared.protocol.frame import statement
     from edgedetect_shared.protocol.roster import AGGREGATOR, OPERATOR
-    from edgedetect_shared.system.durable import open_database
+    from edgedetect_shared.system.database import open_database
     from edgedetect_shared.system.versioned import FormatError
     from tests.federation.cheating import spoil
     from tests.federation.keys import toy_model

@@ -17,7 +17,7 @@ from edgedetect_console.page.screens import FleetScreens
 from edgedetect_shared.protocol.messages import Incidents
 from edgedetect_shared.protocol.roster import AGGREGATOR
 from edgedetect_shared.system.console_config import PageConfig
-from edgedetect_shared.system.durable import open_database
+from edgedetect_shared.system.database import open_database
 from tests.federation.world import World
 
 PASSWORD = "correct horse battery"

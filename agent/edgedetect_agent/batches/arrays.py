@@ -89,4 +89,4 @@ class Gatherer:
 
     def _release(self) -> Records:
         held, self._held = self._held, []
-        return join(held)
+        return held[0] if len(held) == 1 else join(held)

@@ -53,7 +53,7 @@ def _keep_heap() -> None:
 
     It keeps up to twice the size of the largest block that was ever freed.
     """
-    bytes(8 << 20)
+    bytes(3 << 20)
 
 
 @contextmanager

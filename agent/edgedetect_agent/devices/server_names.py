@@ -13,8 +13,8 @@ from edgedetect_agent.domains.ownership import domain_of
 from edgedetect_agent.protocols.events import Event, HttpRequest, NameAnswer, NameService, TlsHello
 from edgedetect_agent.protocols.text import is_name
 
-# Between this many servers and twice as many are kept, in about 4 MB. The least used go first.
-MAX_SERVERS = 5120
+# Between this many servers and twice as many are kept, in about 3 MB. The least used go first.
+MAX_SERVERS = 4096
 # A content network's address serves many names. This many are kept for the flows still open.
 _MAX_HISTORY = 16
 _MAX_ADDRESSES_OF_A_NAME = 16

@@ -13,7 +13,7 @@ import msgspec
 from edgedetect_agent.federation.node_status import NodeStatus
 from edgedetect_shared.protocol.address import Topics
 from edgedetect_shared.protocol.constants import MAX_MESSAGE_BYTES, Facts
-from edgedetect_shared.system.durable import open_for_reading
+from edgedetect_shared.system.database import open_for_reading
 
 WORKER_MODULE = "edgedetect_agent.federation.worker"
 STANDBY_MODULE = "edgedetect_agent.federation.standby"

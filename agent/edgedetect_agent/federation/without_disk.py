@@ -23,7 +23,7 @@ from edgedetect_shared.protocol.bundle import Bundle
 from edgedetect_shared.protocol.messages import Facts, FleetAllowEntry
 from edgedetect_shared.protocol.roster import AGGREGATOR
 from edgedetect_shared.protocol.transport import Transport
-from edgedetect_shared.system.durable import open_for_reading
+from edgedetect_shared.system.database import open_for_reading
 
 _EXCUSE = "skips training until it can store its state"
 

@@ -4,6 +4,7 @@ A flow ends when it falls silent, or when a SYN opens another connection on its 
 end nothing by themselves, so closing packets and their repeats stay with their connection.
 """
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -46,9 +47,9 @@ class Boundaries(NamedTuple):
 
 
 def find_boundaries(
-    packets: Records, side: Mask, keys: Runs, stored: Records, known: Mask
+    packets: Records, side: Mask, keys: Runs, stored: Mapping[str, Array], known: Mask
 ) -> Boundaries:
-    """`packets` are in runs of one key; `stored` holds each key's flow, where it is `known`."""
+    """`packets` are in runs of one key; `stored` has fields of each key's flow, if `known`."""
     clock, flags = packets["clock"].copy(), packets["flags"].copy()
     gap = clock - keys.previous(clock, stored["end"])
     fresh = gap >= IDLE_TIMEOUT

@@ -11,6 +11,7 @@ from edgedetect_agent.batches.arrays import (
     Records,
     Strides,
     join,
+    opaque,
     select,
     untouched,
 )
@@ -25,7 +26,7 @@ STRIDE = 8192
 # In a full table, an answered and open connection counts as this much more recent than it is.
 _OPEN_ADVANTAGE = 600 * SECOND
 # Snapshots and finished flows leave in pieces of this many, so that a flush needs little memory.
-_PIECE = 4096
+_PIECE = 2048
 _NOT_DUE = np.iinfo(np.int64).max
 
 
@@ -83,33 +84,36 @@ class FlowTable:
         )
         self._packets += len(packets)
         slots, known = self._table.claim(keys.keys)
-        stored = self._table.rows.take(slots)
+        rows = self._table.rows
+        stored = {name: rows[name][slots] for name in ("end", "handshake", "deadline", "look")}
         bounds = find_boundaries(packets, side, keys, stored, known)
         self.flows += int(np.count_nonzero(bounds.begins))
         continued = ~bounds.begins[keys.first]
         flows = Runs(bounds.begins | keys.begins)
         records, stretches = accumulate(
-            packets, ids, side, bounds, flows, select(stored, continued)
+            packets, ids, side, bounds, flows, rows.take(slots[continued])
         )
-
         of_key = Runs(keys.begins[stretches.first])
-        latest = records if of_key.are_single else records.take(of_key.last)
-        self._table.store(slots, latest)
-        stored["clock"] = self._due[slots]
-        self._due[slots], self._deadline[slots] = latest["clock"], latest["deadline"]
-        in_use = (latest["bwd_packets"] > 0) & (latest["deadline"] - latest["end"] > IDLE_TIMEOUT)
-        self._worth[slots] = latest["end"] + in_use * _OPEN_ADVANTAGE
 
         # A record is superseded when a later packet of its key starts another stretch. That can
         # happen to the one that was stored before this batch, and to those made within it.
         stretch_went_on = continued & (stored["look"] == records["look"][of_key.first])
         stored_superseded = known & ~stretch_went_on
+        replaced = rows.take(slots[stored_superseded])
+        replaced["clock"] = self._due[slots[stored_superseded]]
+        self._store(slots, records if of_key.are_single else records.take(of_key.last))
         later_stretches = np.flatnonzero(~of_key.begins)
-        superseded = join([select(stored, stored_superseded), records.take(later_stretches - 1)])
+        superseded = join([replaced, records.take(later_stretches - 1)])
         next_packet = np.append(keys.first[stored_superseded], stretches.first[later_stretches])
         if self._on_finished:
             self._on_finished(select(superseded, bounds.begins[next_packet]))
         return _unscored(superseded, packets["clock"][next_packet], ids[next_packet])
+
+    def _store(self, slots: Indices, latest: Records) -> None:
+        self._table.store(slots, latest)
+        self._due[slots], self._deadline[slots] = latest["clock"], latest["deadline"]
+        in_use = (latest["bwd_packets"] > 0) & (latest["deadline"] - latest["end"] > IDLE_TIMEOUT)
+        self._worth[slots] = latest["end"] + in_use * _OPEN_ADVANTAGE
 
     def _fire_timers(self, clock: int, early: Records, causes: Array) -> Iterator[Records]:
         self.clock = clock
@@ -123,16 +127,10 @@ class FlowTable:
             )
         )
         self._due[due] = _NOT_DUE
+        # An early snapshot's place is first filled from slot 0.
+        sources = np.concatenate([np.zeros(len(early), dtype=np.intp), due])
         for piece in _pieces(order):
-            is_early = piece < len(early)
-            both = join(
-                [early.take(piece[is_early]), rows.take(due[piece[~is_early] - len(early)])]
-            )
-            yield (
-                both.take(np.argsort(~is_early, kind="stable").argsort())
-                if is_early.any()
-                else both
-            )
+            yield _with_early(rows.take(sources[piece]), piece, early)
         self._finish(self._table.remove(self._deadline[slots] <= clock))
 
     def _evict(self) -> Iterator[Records]:
@@ -167,6 +165,12 @@ def _unscored(superseded: Records, next_clock: Array, next_id: Array) -> tuple[R
     cut_short = next_clock < superseded["clock"]
     superseded["clock"] = np.where(cut_short, next_clock, superseded["clock"])
     return select(superseded, waiting), np.where(cut_short, next_id, 0)[waiting]
+
+
+def _with_early(snapshots: Records, order: Indices, early: Records) -> Records:
+    places = np.flatnonzero(order < len(early))
+    opaque(snapshots)[places] = opaque(early)[order[places]]
+    return snapshots
 
 
 def _pieces(indices: Indices) -> Iterator[Indices]:

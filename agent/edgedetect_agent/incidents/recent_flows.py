@@ -77,8 +77,9 @@ class RecentFlows:
         return int(self._buffer["clock"][_SURPLUS - 1])
 
     def forget_oldest(self) -> None:
-        rows = opaque(self._buffer)
-        rows[: self._length - _SURPLUS] = rows[_SURPLUS : self._length]
+        # As bytes, which NumPy moves in place. Of records it would first make a copy.
+        moved = opaque(self._buffer)[: self._length].view(np.uint8)
+        moved[: -_SURPLUS * RECENT_FLOW.itemsize] = moved[_SURPLUS * RECENT_FLOW.itemsize :]
         self._length, self._first_row = self._length - _SURPLUS, self._first_row + _SURPLUS
 
     def _place_after(self, clock: int) -> int:

@@ -31,7 +31,7 @@ from edgedetect_agent.protocols.segments import Finisher, Reassembly, Segments
 # A segment that is sent again, or mirrored twice, is recognised among at least this many.
 REMEMBERED_SEGMENTS = 2048
 # Events wait for the snapshots of their time, but no longer once there are this many.
-MAX_WAITING_EVENTS = 6144
+MAX_WAITING_EVENTS = 5120
 # The fields of this many packets are Python objects at a time.
 _PIECE = 1024
 _END_OF_TIME = 2**63 - 1

@@ -34,7 +34,7 @@ from edgedetect_shared.errors import UserError
 from edgedetect_shared.model.classifier import Model
 from edgedetect_shared.protocol.constants import WITHDRAW
 from edgedetect_shared.system import damage
-from edgedetect_shared.system.durable import open_database
+from edgedetect_shared.system.database import open_database
 
 if TYPE_CHECKING:
     from edgedetect_shared.protocol.messages import FleetAllowEntry, LabelOrder

@@ -17,7 +17,7 @@ from edgedetect_agent.storage.incidents import MAX_INCIDENTS, IncidentStore, Sto
 from edgedetect_aggregator.incidents import ListedIncident, columns, json_text
 from edgedetect_aggregator.schema import MIGRATIONS
 from edgedetect_shared.errors import UserError
-from edgedetect_shared.system.durable import open_database
+from edgedetect_shared.system.database import open_database
 
 log = logging.getLogger(__name__)
 

@@ -36,7 +36,7 @@ from edgedetect_shared.protocol.bundle import Bundle
 from edgedetect_shared.protocol.messages import MAX_INCIDENTS, Facts, Heartbeat, Incidents
 from edgedetect_shared.protocol.roster import AGGREGATOR, BROKER
 from edgedetect_shared.protocol.transport import Transport
-from edgedetect_shared.system.durable import open_database
+from edgedetect_shared.system.database import open_database
 from edgedetect_shared.system.facts import FACTS
 
 PATIENCE_SECONDS, HEARTBEAT_SECONDS = 600, 30

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.system.damage import suspect_mark
-from edgedetect_shared.system.durable import open_database
+from edgedetect_shared.system.database import open_database
 from edgedetect_shared.system.locking import lock
 from edgedetect_shared.system.repair import (
     DatabaseLayout,

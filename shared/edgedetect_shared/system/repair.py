@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from edgedetect_shared.system import damage
-from edgedetect_shared.system.durable import format_version, open_database, open_for_reading
+from edgedetect_shared.system.database import format_version, open_database, open_for_reading
 
 log = logging.getLogger(__name__)
 
