@@ -127,7 +127,7 @@ def test_a_flow_file_that_cannot_grow_does_not_end_detection(start_agent, scan_f
     limit = ["prlimit", "--fsize=500000"]
     agent = start_agent("--flows", tmp_path / "flows.csv", capture=files, prefix=limit)
     agent.stop()
-    assert agent.said.count("can be written to flows.csv") == 1
+    assert agent.said.count("no more flows can be written to") == 1
     assert ("incident_end", 1) in events(tmp_path)
 
 

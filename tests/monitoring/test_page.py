@@ -189,7 +189,7 @@ class TestLabels:
         world.now += RESEND_SECONDS
         desk.report("pi-0")
         desk.look()
-        assert "waits" not in words(desk.visitor().get("/incidents"))
+        assert "waiting for the node" not in words(desk.visitor().get("/incidents"))
         world.start("pi-0")
         desk.allow_labels("pi-0")
         world.tell("pi-0", world.sent(messages.PageLabels)[0])
