@@ -18,7 +18,7 @@ from edgedetect_lab import traffic
 from edgedetect_lab.starter.observe import observe
 from edgedetect_lab.starter.recording import DecodedTraffic
 from edgedetect_lab.traffic.catalogue import new_scene
-from edgedetect_lab.traffic.exchanges import Close, Turn, converse, ends, probe, send
+from edgedetect_lab.traffic.exchanges import Closing, Turn, converse, ends, probe, send
 from edgedetect_lab.traffic.packets import ACK, RST, SYN
 
 # Each event is a key, the microseconds since the event before, and an amount.
@@ -94,7 +94,7 @@ def test_hosts_that_are_checked_every_minute_are_no_sweep_when_they_fall_silent(
 def test_the_client_is_known_when_the_first_packets_were_missed(missed):
     scene, client, server = scene_and_hosts()
     script = [Turn(0, 20), Turn(10, 30)]
-    converse(scene, ends(scene, 1, client, server, 21), np.ones(1), script, Close.CLIENT)
+    converse(scene, ends(scene, 1, client, server, 21), np.ones(1), script, Closing.CLIENT)
     (flow,) = observe(scene.traffic().keeping(slice(missed, None))).snapshots
     assert (flow["dest_port"], flow["fwd_bytes"]) == (21, 10)
 
@@ -141,7 +141,7 @@ def test_only_the_delay_of_a_wrong_password_is_a_stall(wait, stalled):
     scene, client, server = scene_and_hosts()
     script = [Turn(0, 20), Turn(10, 30, wait=wait)]
     flows = ends(scene, 5, client, server, 21)
-    converse(scene, flows, np.linspace(1, 2, 5), script, Close.CLIENT)
+    converse(scene, flows, np.linspace(1, 2, 5), script, Closing.CLIENT)
     row = last_row(scene.traffic())
     assert row["service_stalled_600s"] == pytest.approx(stalled, abs=1.1)
     assert row["service_stalls_600s"] == pytest.approx(stalled, abs=1.1)

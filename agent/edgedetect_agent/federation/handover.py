@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from edgedetect_shared.system.database import open_for_reading
 
-from edgedetect_agent.federation.node_status import NodeStatus
+from edgedetect_agent.federation.node_status import WorkerStatus
 from edgedetect_shared.protocol.address import Topics
 from edgedetect_shared.protocol.constants import MAX_MESSAGE_BYTES, Facts
-from edgedetect_shared.system.database import open_for_reading
 
 WORKER_MODULE = "edgedetect_agent.federation.worker"
 STANDBY_MODULE = "edgedetect_agent.federation.standby"
@@ -61,7 +61,7 @@ class StandbyOrders(msgspec.Struct):
     `heartbeat` is the worker's last one, and `facts` the part of its status that stays the same.
     """
 
-    status: NodeStatus
+    status: WorkerStatus
     heartbeat: dict[str, Any]
     facts: Facts
     signed_roster: bytes
@@ -72,6 +72,6 @@ class StandbyOrders(msgspec.Struct):
 class WakeOrders(msgspec.Struct):
     """The two clocks, as they stood when standby ended. Both run on through the change."""
 
-    status: NodeStatus
+    status: WorkerStatus
     monotonic: float
     process_time: float

@@ -22,7 +22,7 @@ from edgedetect_agent.federation.handover import (
 from edgedetect_agent.federation.hosts import Host
 from edgedetect_agent.federation.meter import Meter
 from edgedetect_agent.federation.node_protocol import NodeProtocol
-from edgedetect_agent.federation.node_status import NodeStatus
+from edgedetect_agent.federation.node_status import WorkerStatus
 from edgedetect_agent.federation.share_store import FLEET_FILE, NodeSaves
 from edgedetect_agent.power.board import Board
 from edgedetect_agent.power.sampler import PowerSampler
@@ -65,10 +65,10 @@ class NodeRunner:
     """Without a `status`, the node is a key holder that has no capture daemon."""
 
     def __init__(
-        self, config: HolderConfig, bundle: Bundle, host: Host, status: NodeStatus | None = None
+        self, config: HolderConfig, bundle: Bundle, host: Host, status: WorkerStatus | None = None
     ) -> None:
         self._config, self._bundle, self._host = config.fleet, bundle, host
-        self._status = status or NodeStatus()
+        self._status = status or WorkerStatus()
         self._store = NodeSaves(config.state_dir, bundle)
         wanted = subscriptions(bundle.topics, bundle.identity.name)
         self.transport = Transport(bundle, wanted, INBOX_BYTES)

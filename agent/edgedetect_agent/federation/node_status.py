@@ -13,7 +13,7 @@ from edgedetect_shared.system.facts import FROZEN_SECONDS
 log = logging.getLogger(__name__)
 
 
-class NodeStatus(msgspec.Struct):
+class WorkerStatus(msgspec.Struct):
     """A worker hands this on when it goes on standby or wakes, so that no figure starts afresh."""
 
     daemon_pid: int | None = None

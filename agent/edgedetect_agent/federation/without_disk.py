@@ -11,19 +11,20 @@ from contextlib import closing, suppress
 from importlib.metadata import version
 from pathlib import Path
 
+from edgedetect_shared.system.database import open_for_reading
+
 from edgedetect_agent.federation.config import HolderConfig
 from edgedetect_agent.federation.handover import INBOX_BYTES
 from edgedetect_agent.federation.hosts import Examples, Host
 from edgedetect_agent.federation.local import CannotSendError
 from edgedetect_agent.federation.node_protocol import NodeProtocol
-from edgedetect_agent.federation.node_status import NodeStatus
+from edgedetect_agent.federation.node_status import WorkerStatus
 from edgedetect_agent.federation.share_store import FLEET_FILE
 from edgedetect_shared.model.classifier import Model
 from edgedetect_shared.protocol.bundle import Bundle
 from edgedetect_shared.protocol.messages import Facts, FleetAllowEntry
 from edgedetect_shared.protocol.roster import AGGREGATOR
 from edgedetect_shared.protocol.transport import Transport
-from edgedetect_shared.system.database import open_for_reading
 
 _EXCUSE = "skips training until it can store its state"
 
@@ -57,7 +58,7 @@ def _readable_saves(path: Path) -> dict[str, bytes]:
 class StorelessRunner:
     """It is driven like a NodeRunner, and forgets all that it hears."""
 
-    def __init__(self, config: HolderConfig, bundle: Bundle, status: NodeStatus) -> None:
+    def __init__(self, config: HolderConfig, bundle: Bundle, status: WorkerStatus) -> None:
         topics, name = bundle.topics, bundle.identity.name
         wanted = [topics.order("+"), topics.everyone, topics.sent_to(name)]
         self.transport, self._topic = Transport(bundle, wanted, INBOX_BYTES), topics.sent_by(name)

@@ -13,7 +13,7 @@ from edgedetect_agent.federation.config import WorkerOrders
 from edgedetect_agent.federation.handover import STANDBY_MODULE, WakeOrders
 from edgedetect_agent.federation.hosts import ExperimentHost, SiteHost
 from edgedetect_agent.federation.node_runner import NodeRunner
-from edgedetect_agent.federation.node_status import NodeStatus
+from edgedetect_agent.federation.node_status import WorkerStatus
 from edgedetect_agent.federation.without_disk import StorelessRunner
 from edgedetect_agent.storage.node_store import FILE_NAME as SITE_FILE
 from edgedetect_shared.errors import UserError
@@ -44,7 +44,7 @@ def main() -> None:
 def _serve(orders: WorkerOrders, daemon: Parent) -> None:
     bundle = Bundle.load(orders.fleet.bundle, orders.fleet.broker)
     waking = daemon.handed_over(WakeOrders)
-    status = waking.status if waking else NodeStatus(daemon_pid=daemon.pid)
+    status = waking.status if waking else WorkerStatus(daemon_pid=daemon.pid)
     node, retry_at = _runner(orders, bundle, status), time.monotonic() + RETRY_SECONDS
 
     def take_note(note: bytes) -> None:
@@ -73,7 +73,7 @@ def _has_room(orders: WorkerOrders) -> bool:
 
 
 def _runner(
-    orders: WorkerOrders, bundle: Bundle, status: NodeStatus
+    orders: WorkerOrders, bundle: Bundle, status: WorkerStatus
 ) -> NodeRunner | StorelessRunner:
     trouble = "the disk is full or read-only"
     try:

@@ -194,7 +194,7 @@ class Turn(NamedTuple):
     responses: Sequence[bytes] = ()
 
 
-class Close(Enum):
+class Closing(Enum):
     CLIENT = auto()
     SERVER = auto()
     CLIENT_RESET = auto()
@@ -279,15 +279,15 @@ class _Conversations:
             due = np.where(last, final, (rank + 1) % self.acks_every == 0)
             self.add(flow[due], time[due] + self.echo[back][flow[due]], not back, ACK)
 
-    def close(self, close: Close) -> None:
-        back = close in (Close.SERVER, Close.SERVER_RESET)
-        if close in (Close.CLIENT, Close.SERVER):
+    def close(self, close: Closing) -> None:
+        back = close in (Closing.SERVER, Closing.SERVER_RESET)
+        if close in (Closing.CLIENT, Closing.SERVER):
             self.control(back, FIN | ACK)
             if self.scene.chance(0.3):
                 self.add(self.everyone, self.clock, not back, ACK)
             self.control(not back, FIN | ACK)
             self.control(back, ACK)
-        elif close is not Close.NEVER:
+        elif close is not Closing.NEVER:
             self.control(back, self.scene.pick([RST, RST | ACK]))
 
     def emit(self, starts: Array) -> None:
@@ -320,7 +320,7 @@ def converse(
     flows: Ends,
     start: Array | Schedule,
     script: Sequence[Turn],
-    close: Close | None = None,
+    close: Closing | None = None,
     linger: Value = 0.0005,
 ) -> None:
     """A TCP connection or a UDP dialogue in each flow, closed `linger` after its last turn."""
@@ -333,7 +333,7 @@ def converse(
         talk.turn(turn)
     if flows.proto == TCP:
         talk.clock = talk.clock + scene.draw(linger, len(flows))
-        usual = [Close.CLIENT, Close.SERVER] * 3 + [Close.CLIENT_RESET, Close.SERVER_RESET]
+        usual = [Closing.CLIENT, Closing.SERVER] * 3 + [Closing.CLIENT_RESET, Closing.SERVER_RESET]
         talk.close(close or scene.pick(usual))
     talk.emit(start(talk.clock) if callable(start) else start)
 

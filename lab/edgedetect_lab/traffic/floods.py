@@ -3,7 +3,7 @@
 import numpy as np
 
 from edgedetect_lab.traffic.exchanges import (
-    Close,
+    Closing,
     Ends,
     Turn,
     converse,
@@ -226,7 +226,7 @@ def connection_flood(scene: Scene) -> None:
     sources, victim, count = _one_or_many(scene, 0.25), scene.host(), scene.count(300, 3_000)
     flows = ends(scene, count, sources, victim, scene.port(*WEB_PORTS, 22, 1883))
     time = scene.times(count, scene.between(30, 10_000))
-    close = scene.pick([Close.NEVER, Close.CLIENT, Close.CLIENT_RESET])
+    close = scene.pick([Closing.NEVER, Closing.CLIENT, Closing.CLIENT_RESET])
     with scene.attack(_label(sources), sources, victim):
         converse(scene, flows, time, [], close, scene.around(0.0002, 30, 2))
 
@@ -248,7 +248,7 @@ def _hold_open(scene: Scene, opening: list[Turn], drip: Turn) -> None:
             flows,
             in_turn(scene, sockets, (0.001, 1)) if waves > 1 else start,
             script,
-            None if waves > 1 else scene.pick([Close.NEVER, Close.CLIENT, Close.SERVER]),
+            None if waves > 1 else scene.pick([Closing.NEVER, Closing.CLIENT, Closing.SERVER]),
         )
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from edgedetect_lab.traffic.exchanges import (
-    Close,
+    Closing,
     Ends,
     Retries,
     Turn,
@@ -117,7 +117,7 @@ def keep_alives(scene: Scene) -> None:
     beats = scene.count(4, max(5, 1_500 / count))
     beat = Turn(size, scene.pick([size, size, 0]), scene.around(1, 120, 1.05), repeat=beats)
     script = [*maybe_tls(scene), Turn((20, 300), (4, 100)), beat]
-    converse(scene, flows, scene.times(count, scene.between(0.05, 100)), script, Close.NEVER)
+    converse(scene, flows, scene.times(count, scene.between(0.05, 100)), script, Closing.NEVER)
 
 
 def discovery(scene: Scene) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from edgedetect_lab.traffic.exchanges import (
-    Close,
+    Closing,
     Retries,
     Turn,
     converse,
@@ -167,7 +167,7 @@ def bot_check_in(scene: Scene) -> None:
     report = Turn(scene.around(4, 400, 1.05), scene.around(2, 300, 1.05), wait=(0.01, 1))
     with scene.attack(BOT, bot, controller):
         probe(scene, flows[~alive], time[~alive], refused=scene.chance(0.5), retries=Retries(2))
-        converse(scene, flows[alive], time[alive], [report], scene.pick([None, Close.CLIENT]))
+        converse(scene, flows[alive], time[alive], [report], scene.pick([None, Closing.CLIENT]))
 
 
 def bot_heartbeat(scene: Scene) -> None:
@@ -176,7 +176,7 @@ def bot_heartbeat(scene: Scene) -> None:
     flows = ends(scene, count, bot, controller, 48_101)
     time = np.cumsum(scene.draw((1.9, 2.1), count))
     with scene.attack(BOT, bot, controller):
-        converse(scene, flows, time, [Turn(4, 2)], Close.CLIENT)
+        converse(scene, flows, time, [Turn(4, 2)], Closing.CLIENT)
 
 
 def bot_lookups(scene: Scene) -> None:

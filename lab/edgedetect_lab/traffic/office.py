@@ -3,7 +3,7 @@
 import numpy as np
 
 from edgedetect_lab.traffic.exchanges import (
-    Close,
+    Closing,
     Retries,
     Turn,
     converse,
@@ -194,7 +194,7 @@ def database(scene: Scene) -> None:
     think = scene.around(0.05, 10, 5) if pooled else (0.0002, 0.01)
     queries = Turn((20, 900), (11, 8_000), think, repeat=(5, 40) if pooled else (1, 8))
     time = scene.times(count, scene.between(0.5, 300 if pooled else 25))
-    converse(scene, flows, time, [greeting, login, queries], Close.NEVER if pooled else None)
+    converse(scene, flows, time, [greeting, login, queries], Closing.NEVER if pooled else None)
 
 
 def api_client(scene: Scene) -> None:
@@ -214,7 +214,7 @@ def control_loop(scene: Scene) -> None:
     flows = ends(scene, count, scene.local(), devices, scene.port(502, 102, 20000, 161), proto)
     sizes = scene.around(8, 90), scene.around(9, 260)
     read = Turn(*sizes, scene.around(0.0005, 1), repeat=scene.count(50, 3_000 / count))
-    converse(scene, flows, scene.times(count, scene.between(0.5, 100)), [read], Close.NEVER)
+    converse(scene, flows, scene.times(count, scene.between(0.5, 100)), [read], Closing.NEVER)
 
 
 SCENARIOS = (

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from edgedetect_lab.traffic.exchanges import Close, Ends, Retries, Turn, converse, ends, probe
+from edgedetect_lab.traffic.exchanges import Closing, Ends, Retries, Turn, converse, ends, probe
 from edgedetect_lab.traffic.packets import (
     ACK,
     ARP,
@@ -120,7 +120,7 @@ def _connect(scene: Scene, flows: Ends, opened: Array, closed: Array) -> None:
         when = time[chosen] + attempt / 2
         probe(scene, flows[chosen], when, refused=closed[chosen], retries=retries)
     script = scene.pick([[], [], [Turn(0, (10, 90))], [Turn((4, 200), (10, 2_000), (0.001, 6))]])
-    close = scene.pick([Close.CLIENT, Close.CLIENT_RESET])
+    close = scene.pick([Closing.CLIENT, Closing.CLIENT_RESET])
     converse(scene, flows[opened], time[opened], script, close)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from edgedetect_lab.traffic.exchanges import (
-    Close,
+    Closing,
     Retries,
     Turn,
     converse,
@@ -49,7 +49,7 @@ def busy_backend(scene: Scene) -> None:
     sizes = tuple(answer) if web else scene.around(5, 1_500, 10)
     call = Turn(ask, sizes, count / rate, 0.0001, requests // count)
     start = scene.times(count, scene.between(1, 1_000))
-    converse(scene, flows, start, [*maybe_tls(scene, 0.7 * web), call], Close.NEVER)
+    converse(scene, flows, start, [*maybe_tls(scene, 0.7 * web), call], Closing.NEVER)
 
 
 def sensor_reports(scene: Scene) -> None:

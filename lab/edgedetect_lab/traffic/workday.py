@@ -3,7 +3,7 @@
 import numpy as np
 
 from edgedetect_lab.traffic.catalogue import DEFAULT_START, new_scene
-from edgedetect_lab.traffic.exchanges import Close, Turn, converse, ends
+from edgedetect_lab.traffic.exchanges import Closing, Turn, converse, ends
 from edgedetect_lab.traffic.named import visits, vocabulary
 from edgedetect_lab.traffic.named.messages import tls_hello
 from edgedetect_lab.traffic.packets import Traffic
@@ -39,5 +39,5 @@ def named_traffic(packets: int, seed: int = 0, *, start: float = DEFAULT_START) 
         Turn(90, 51),
         Turn((100, 900), (200, 4_000)),
     ]
-    converse(scene, ends(scene, count, clients, servers, 443), time + 0.05, script, Close.CLIENT)
+    converse(scene, ends(scene, count, clients, servers, 443), time + 0.05, script, Closing.CLIENT)
     return scene.traffic().keeping(slice(packets))

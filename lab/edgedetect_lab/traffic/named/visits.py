@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from edgedetect_lab.traffic.exchanges import Close, Retries, Turn, converse, ends, probe
+from edgedetect_lab.traffic.exchanges import Closing, Retries, Turn, converse, ends, probe
 from edgedetect_lab.traffic.named import vocabulary
 from edgedetect_lab.traffic.named.messages import (
     dhcp_request,
@@ -116,7 +116,7 @@ def hold(scene: Scene, client: Array, server: Server, seconds: float, opening: l
     beat = Turn(size, scene.pick([size, size, 0]), think, repeat=min(seconds / period, 150))
     script = [*opening, Turn((10, 600), scene.pick([0, (4, 300)])), beat]
     flows = ends(scene, 1, client, server.host, server.port)
-    converse(scene, flows, np.array([LEAD]), script, Close.NEVER)
+    converse(scene, flows, np.array([LEAD]), script, Closing.NEVER)
 
 
 def retry(scene: Scene, client: Array, server: Server, time: Array) -> None:
