@@ -33,6 +33,7 @@ def _training_options(*, repeatable: bool, ciphers: tuple[str, ...] = _CIPHERS) 
     repeat = " Repeat it to compare several." if repeatable else ""
     return _together(
         _learning.data_argument,
+        _learning.labels_option,
         _data.reading_options,
         _data.hold_out_options,
         click.option(
@@ -164,6 +165,7 @@ def _run_series(
     from edgedetect_lab.report.terminal import describe_clients, describe_comparison
     from edgedetect_lab.simulation.scenario import Scenario
 
+    how["label_files"] = options.pop("labels")
     how |= {name: options.pop(name) for name in ("clients", "reading", "hold_out")}
     choices = itertools.product(*(options.pop(name) or [None] for name in _REPEATABLE))
     methods = [Scenario(**dict(zip(_REPEATABLE, each, strict=True)), **options) for each in choices]
@@ -199,6 +201,7 @@ def prepare(
     data: tuple[Path, ...],
     reading: "ReadingOptions",
     hold_out: "HoldOut",
+    labels: tuple[Path, ...],
     nodes: tuple[str, ...],
     weighted: bool,
     output: Path,
@@ -219,7 +222,7 @@ def prepare(
     scenario = Scenario(clients=len(nodes), **options)
     check_names(nodes)
     plan.check(scenario)
-    parts = load_rows(data, hold_out, reading, scenario.split, scenario.seed)
+    parts = load_rows(data, hold_out, reading, scenario.split, scenario.seed, labels)
     made, changed = plan.prepare(output, parts, with_clients(scenario, parts, len(nodes)), nodes)
     sizes = {name: sum(counts) for name, counts in made.shards.items()}
     if as_json:

@@ -43,8 +43,8 @@ version = "1.0.0"
 [tool.flwr.app]
 publisher = "edgedetect"
 [tool.flwr.app.components]
-serverapp = "flower_app:server"
-clientapp = "flower_app:client"
+serverapp = "bench_server:app"
+clientapp = "bench_client:app"
 """
 _CONNECTION = f"""\
 [superlink]
@@ -156,6 +156,9 @@ class Race:
         (app / "pyproject.toml").write_text(_APP)
         (folder / "config.toml").write_text(_CONNECTION)
         shutil.copy(self.peers.command("flower_app")[-1], app)
+        for side in ("server", "client"):
+            code = f"from flower_app import {side}_app\n\napp = {side}_app()\n"
+            (app / f"bench_{side}.py").write_text(code)
         plain = "--insecure", "--disable-runtime-dependency-installation"
         fleet, command = f"127.0.0.1:{_PORT}", partial(self._command, folder)
         run.start("server", command("flower-superlink", *plain, "--port", _PORT))
@@ -165,6 +168,9 @@ class Race:
             node = command("flower-supernode", "--insecure", "--superlink", fleet, *own)
             run.start(f"client {number}", node, may_end=False)
         run.start("submission", command("flwr", "run", app))
+        run.wait_until(partial(run.has_ended, "submission"), self.limit)
+        if run.processes.running["submission"].poll():
+            raise UserError(f"Flower refused the run. {run.processes.log('submission')}")
 
 
 def _last_lines(run: Watched, name: str) -> str:

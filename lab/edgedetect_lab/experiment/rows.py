@@ -12,11 +12,16 @@ from edgedetect_shared.errors import UserError
 
 
 def load_rows(
-    data: Sequence[Path], hold_out: HoldOut, reading: ReadingOptions, split: str, seed: int
+    data: Sequence[Path],
+    hold_out: HoldOut,
+    reading: ReadingOptions,
+    split: str,
+    seed: int,
+    label_files: Sequence[Path] = (),
 ) -> Parts:
     if grouping := grouping_of(split):
         reading = replace(reading, groups=(grouping,))
-    return load_parts(data, hold_out, reading, seed)
+    return load_parts(data, hold_out, reading, seed, label_files)
 
 
 def with_clients(scenario: Scenario, parts: Parts, asked: int | None) -> Scenario:

@@ -75,6 +75,7 @@ def run_series(
     clients: int | None = None,
     reading: ReadingOptions | None = None,
     hold_out: HoldOut | None = None,
+    label_files: Sequence[Path] = (),
     link: Link = UNLIMITED,
     simulated: bool = False,
     patience: float = DEFAULT_PATIENCE_SECONDS,
@@ -92,7 +93,13 @@ def run_series(
     _check_series(output, names, seeds)
     _check_methods(methods, clients, link, simulated)
     load = lru_cache(1)(
-        partial(load_rows, data, hold_out or HoldOut(), reading or ReadingOptions())
+        partial(
+            load_rows,
+            data,
+            hold_out or HoldOut(),
+            reading or ReadingOptions(),
+            label_files=label_files,
+        )
     )
     # Finding a key takes seconds, and these keys protect nothing beyond the series.
     dealer = cache(deal_with_progress)

@@ -84,13 +84,6 @@ def server_app() -> Any:
     return app
 
 
-def __getattr__(name: str) -> Any:
-    """The two components of the Flower App. A client then does not load the server's code."""
-    if name not in ("server", "client"):
-        raise AttributeError(name)
-    return server_app() if name == "server" else client_app()
-
-
 def main(role: str, port: str = "", number: str = "") -> None:
     if role == "simulation":
         from flwr.simulation import run_simulation
