@@ -37,6 +37,19 @@ def data():
 
 
 @pytest.fixture(scope="session")
+def private_network():
+    """For limits on an experiment's links."""
+    from edgedetect_lab.demo.link_limits import Link
+    from edgedetect_lab.demo.local_fleet import check_link
+    from edgedetect_shared.errors import UserError
+
+    try:
+        check_link(Link(loss=0.01))
+    except UserError as error:
+        unavailable(str(error))
+
+
+@pytest.fixture(scope="session")
 def cli():
     """Run the command line as a user does, and check its exit status."""
 

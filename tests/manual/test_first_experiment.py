@@ -2,10 +2,6 @@ import csv
 
 import pytest
 
-from edgedetect_lab.demo.link_limits import Link
-from edgedetect_lab.demo.local_fleet import check_link
-from edgedetect_shared.errors import UserError
-from tests.conftest import unavailable
 from tests.manual.pages import Terminal, blocks
 
 PAGE = "first-experiment.md"
@@ -16,11 +12,7 @@ def rows_of(path):
 
 
 @pytest.mark.slow
-def test_the_walk_through(tmp_path):
-    try:
-        check_link(Link(loss=0.01))
-    except UserError as error:
-        unavailable(str(error))
+def test_the_walk_through(tmp_path, private_network):
     terminal = Terminal(tmp_path)
     printed = terminal.follow(PAGE, "Make some data", "Run it on real daemons")
     (shown,) = blocks(PAGE, "Run it on real daemons", language="text")

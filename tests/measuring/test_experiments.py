@@ -1,26 +1,30 @@
 """Experiments on daemons that the command starts itself."""
 
 import csv
+import itertools
 import json
 import os
 import signal
 import subprocess
 import time
 
+import msgspec
 import numpy as np
 import psutil
 import pytest
+import yaml
 
 from edgedetect_lab.demo import link_emulator
 from edgedetect_lab.demo.link_limits import Link
-from edgedetect_lab.demo.local_fleet import check_link
 from edgedetect_lab.demo.processes import python
 from edgedetect_lab.experiment import local
 from edgedetect_lab.experiment.series import run_series
 from edgedetect_lab.runs.record import Run, load
 from edgedetect_lab.simulation.scenario import Scenario
+from edgedetect_lab.simulation.training_file import read_training
 from edgedetect_shared.errors import UserError
-from tests.conftest import unavailable
+from edgedetect_shared.learning import TrainingSettings
+from edgedetect_shared.learning.compression import COMPRESSIONS
 
 SITES = {"north wing": 150, "south/wing": 250, "=cellar": 400}
 
@@ -38,11 +42,7 @@ def table(tmp_path_factory):
 
 
 @pytest.mark.slow
-def test_natural_clients_on_a_limited_link(cli, table, tmp_path):
-    try:
-        check_link(Link(delay=0.1))
-    except UserError as error:
-        unavailable(str(error))
+def test_natural_clients_on_a_limited_link(cli, table, tmp_path, private_network):
     options = "--split=column:site --rounds=6 --rate=200kbit --delay=100ms --encryption=none"
     command = "experiment", "local", table, *options.split(), "--compression=float32"
     result = json.loads(cli(*command, "-o", tmp_path, "--json").stdout)
@@ -166,5 +166,27 @@ def test_a_forked_agent_reports_the_memory_of_one_that_starts_afresh(table, tmp_
     monkeypatch.setattr(local.ExperimentFleet, "is_disposable", False)
     for copy, fresh in zip(forked, clients("afresh"), strict=True):
         for figure in ("daemon_peak_bytes", "worker_peak_bytes"):
-            print(figure, copy[figure], fresh[figure])
             assert copy[figure] == pytest.approx(fresh[figure], rel=0.03)
+
+
+def test_a_fleet_refuses_training_settings_that_have_no_effect(cli, tmp_path):
+    (path := tmp_path / "training.yaml").write_text("rule: sign\ndrift_rate: 0.03\n")
+    command = "fleet", "init", "a", "b", "c", "--broker=localhost", "--training", path
+    assert "drift_rate has no effect" in cli(*command, cwd=tmp_path, status=2).stderr
+    # What `experiment prepare` writes lists every setting, and passes until an idle one is edited.
+    for recipe, rule in itertools.product(("default", "paper"), COMPRESSIONS):
+        settings = Scenario(recipe=recipe, compression=rule).settings()
+        path.write_text(yaml.safe_dump(msgspec.to_builtins(settings)))
+        assert read_training(path) == settings
+    path.write_text(yaml.safe_dump(msgspec.to_builtins(TrainingSettings(percentile=20))))
+    with pytest.raises(UserError, match="percentile has no effect"):
+        read_training(path)
+
+
+@pytest.mark.slow
+def test_the_benchmark_reports_a_whole_run(cli, table, private_network):
+    command = "bench", "--json", "flower", table, "--test", table, "--clients=3", "--only=simulate"
+    figures = {
+        each["unit"]: each["value"] for each in map(json.loads, cli(*command).stdout.splitlines())
+    }
+    assert figures["s"] > 0 and figures["MB in all"] > 10 and figures["% accuracy"] > 90

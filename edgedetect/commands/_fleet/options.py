@@ -99,7 +99,6 @@ def print_report(report: "Report", as_json: bool) -> None:
 
 
 def training_settings(path: Path | None) -> "TrainingSettings | None":
-    from edgedetect_shared.learning import TrainingSettings
-    from edgedetect_shared.system.config import load_config
+    from edgedetect_lab.simulation.training_file import read_training
 
-    return load_config(path, TrainingSettings) if path else None
+    return read_training(path) if path else None

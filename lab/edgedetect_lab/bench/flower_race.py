@@ -55,7 +55,7 @@ insecure = true
 """
 
 
-class Result(NamedTuple):
+class RaceResult(NamedTuple):
     """`memory` is of all processes in a simulation, and otherwise of the largest client."""
 
     seconds: float
@@ -74,7 +74,7 @@ class Race:
     peers: Peers
     limit: float
 
-    def ours(self, folder: Path, command: str, cipher: str) -> Result:
+    def ours(self, folder: Path, command: str, cipher: str) -> RaceResult:
         """The whole command, from reading the table to writing the report."""
         options = f"--clients={self.scenario.clients}", f"--rounds={self.scenario.rounds}"
         arguments = [command, self.data, "--test", self.test, *options, "--encryption", cipher]
@@ -83,19 +83,19 @@ class Race:
             launch = "env", f"XDG_STATE_HOME={folder}", *EDGEDETECT, "experiment"
             run.start("EdgeDetect", [*launch, *map(str, arguments)])
             if not run.wait_until(partial(run.has_ended, "EdgeDetect"), self.limit):
-                return Result(run.seconds, 0, unfinished="stopped")
+                return RaceResult(run.seconds, 0, unfinished="stopped")
             seconds, printed = run.seconds, run.processes.output("EdgeDetect")
             if not printed:
                 raise UserError(f"EdgeDetect failed. {_last_lines(run, 'EdgeDetect')}")
         (done,) = json.loads(printed[0])["runs"]
         if command == "simulate":
-            return Result(seconds, run.peak_bytes, done["accuracy"])
+            return RaceResult(seconds, run.peak_bytes, done["accuracy"])
         clients = done["clients"]
         memory = max(each["daemon_peak_bytes"] + each["worker_peak_bytes"] for each in clients)
         traffic = fmean(each["wire_bytes_sent"] + each["wire_bytes_received"] for each in clients)
-        return Result(seconds, memory, done["accuracy"], traffic)
+        return RaceResult(seconds, memory, done["accuracy"], traffic)
 
-    def flower(self, folder: Path, way: str, secure: bool = False) -> Result:
+    def flower(self, folder: Path, way: str, secure: bool = False) -> RaceResult:
         """From its first process to its final weights. Its rows are read and encoded for it."""
         start = starting_point(self.parts.train, self.scenario)
         np.save(folder / "start.npy", start.model.weights)
@@ -116,11 +116,11 @@ class Race:
             largest = max(run.resident_peak(f"client {number}") for number in range(clients))
             memory, done = largest or run.peak_bytes, len(list(folder.glob("round-*"))) - 1
         if done < rounds:
-            return Result(seconds, memory, unfinished=f"stopped after round {max(done, 0)}")
+            return RaceResult(seconds, memory, unfinished=f"stopped after round {max(done, 0)}")
         model = start.model.with_weights(np.load(folder / "final.npy").astype(np.float32))
         accuracy = score(model, self.parts.test, with_auc=False).accuracy
         # The other ways also talk over loopback within one client, which is no traffic of a round.
-        return Result(seconds, memory, accuracy, traffic if way == "direct" else None)
+        return RaceResult(seconds, memory, accuracy, traffic if way == "direct" else None)
 
     def _write_job(self, folder: Path, network: Network, secure: bool) -> None:
         settings = self.scenario.settings()
@@ -182,7 +182,7 @@ class Contestant(NamedTuple):
 
     simulated: bool
     title: str
-    run: Callable[[Race, Path], Result]
+    run: Callable[[Race, Path], RaceResult]
     needs: str = ""
 
 
@@ -238,7 +238,7 @@ def bench_training(
             yield from _figures(f"{rounds} rounds of {clients} clients, {how}", contestant, result)
 
 
-def _figures(work: str, contestant: Contestant, result: Result) -> Iterator[BenchmarkFigure]:
+def _figures(work: str, contestant: Contestant, result: RaceResult) -> Iterator[BenchmarkFigure]:
     figures = {
         f"s, {result.unfinished}" if result.unfinished else "s": result.seconds,
         "MB in all" if contestant.simulated else "MB a client": result.memory / 1e6 or None,

@@ -20,6 +20,7 @@ from edgedetect_lab.demo.local_fleet import check_link
 from edgedetect_lab.experiment import plan
 from edgedetect_lab.experiment.local import check_fits, run_locally
 from edgedetect_lab.experiment.rows import load_rows, with_clients
+from edgedetect_lab.report.compared_runs import MAX_METHODS
 from edgedetect_lab.report.comparison import Comparison, write_comparison
 from edgedetect_lab.report.page import write_report
 from edgedetect_lab.runs.clients import client_summaries
@@ -132,6 +133,8 @@ def run_series(
 def _check_series(output: Path, names: Sequence[str], seeds: Sequence[int]) -> None:
     if not 1 <= (total := len(names) * len(seeds)) <= MAX_RUNS:
         raise UserError(f"A series has 1 to {MAX_RUNS:,} runs, and this one would have {total:,}.")
+    if len(names) > MAX_METHODS:
+        raise UserError(f"A series has up to {MAX_METHODS} methods, and not {len(names):,}.")
     if len(set(names)) < len(names) or len(set(seeds)) < len(seeds):
         raise UserError("A method or a seed is given twice. Name each one once.")
     if output.exists() and (not output.is_dir() or any(output.iterdir())):
