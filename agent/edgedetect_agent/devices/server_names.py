@@ -28,7 +28,8 @@ class _Naming(Struct, gc=False):
     since: int
     name: str
     domain: str
-    client: int
+    client: int = _LOOKED_UP
+    port: int = 0
 
 
 class ServerNames:
@@ -41,7 +42,7 @@ class ServerNames:
         self._histories: Memory[list[_Naming]] = Memory(MAX_SERVERS)
         self._grown: list[list[_Naming]] = []
         for address, domain in known_domains:
-            self._histories.put(address, [_Naming(_LONG_AGO, "", domain, _LOOKED_UP)])
+            self._histories.put(address, [_Naming(_LONG_AGO, "", domain)])
 
     def add(self, events: Iterable[Event]) -> None:
         """One step's events. They run ahead of its flows, so all are kept until the next step."""
@@ -52,11 +53,11 @@ class ServerNames:
             if type(event) is NameAnswer:
                 if event.service is dns:
                     for address in event.addresses[:_MAX_ADDRESSES_OF_A_NAME]:
-                        note(address, event.name, _LOOKED_UP, event.clock)
+                        note(address, event.name, _LOOKED_UP, 0, event.clock)
             elif type(event) is TlsHello:
-                note(event.dest, event.server_name, event.src, event.clock)
+                note(event.dest, event.server_name, event.src, event.src_port, event.clock)
             elif type(event) is HttpRequest:
-                note(event.dest, event.host, event.src, event.clock)
+                note(event.dest, event.host, event.src, event.src_port, event.clock)
 
     def domains_of(self, flows: Records) -> list[str]:
         """The domain that each flow's server stood for just after the flow began, or nothing."""
@@ -69,8 +70,8 @@ class ServerNames:
             for history, limit in zip(histories, limits, strict=True)
         ]
 
-    def name(self, server: int, client: int | None, start: int, clock: int) -> str:
-        """What the client called the server between those times, or else what it stood for then.
+    def name(self, server: int, client: int | None, port: int, start: int, clock: int) -> str:
+        """What a connection from the client's port called the server, or what it stood for then.
 
         With no client, only look-ups count.
         """
@@ -79,18 +80,18 @@ class ServerNames:
             for each in self._histories[server] or ()
             if each.name and each.since < clock and each.client in (client, _LOOKED_UP)
         ]
-        own = [each for each in known if each.client == client and each.since >= start]
+        own = [each for each in known if port and each.port == port and each.since >= start]
         chosen = own[:1] or [each for each in known if each.since <= start] or known
         return chosen[-1].name if chosen else ""
 
-    def _note(self, server: int, name: str, client: int, clock: int) -> None:
+    def _note(self, server: int, name: str, client: int, port: int, clock: int) -> None:
         if history := self._histories[server]:
             latest = history[-1]
             if latest.name == name and (not latest.client or latest.client == client):
                 return
         if not is_name(name):
             return
-        naming = _Naming(clock, name, domain_of(name).registered, client)
+        naming = _Naming(clock, name, domain_of(name).registered, client, port)
         if history:
             history.append(naming)
             self._grown.append(history)

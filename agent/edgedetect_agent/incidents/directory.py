@@ -18,10 +18,10 @@ class Directory:
     def names(self, findings: Records, notes: Mapping[int, Finding]) -> list[str]:
         """What each finding's source called its target, or else what a look-up did."""
         ends = numbers(findings["src"]), numbers(findings["dest"])
-        times = findings["start"].tolist(), findings["clock"].tolist()
+        rest = (findings[name].tolist() for name in ("src_port", "start", "clock"))
         return [
             notes[note].dest_name if note and notes[note].dest_name else self._name(*flow)
-            for note, *flow in zip(findings["note"].tolist(), *ends, *times, strict=True)
+            for note, *flow in zip(findings["note"].tolist(), *ends, *rest, strict=True)
         ]
 
     def device_ids(self, findings: Records, side: str, notes: Mapping[int, Finding]) -> Array:
@@ -38,7 +38,7 @@ class Directory:
             return self.devices.device_with_mac(mac)
         return next(filter(None, (self.devices.device_at(address, each) for each in clocks)), None)
 
-    def _name(self, client: int, server: int, start: int, clock: int) -> str:
+    def _name(self, client: int, server: int, port: int, start: int, clock: int) -> str:
         # Whoever attacks a local server can call it anything.
         is_local = self.devices.is_local_address(server, clock)
-        return self.devices.servers.name(server, None if is_local else client, start, clock)
+        return self.devices.servers.name(server, None if is_local else client, port, start, clock)

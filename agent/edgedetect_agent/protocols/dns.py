@@ -180,7 +180,7 @@ def _contents(data: bytes, records: list[_Record]) -> tuple[tuple[int, ...], int
     return addresses, total, least_ttl
 
 
-@lru_cache(maxsize=2048)
+@lru_cache(maxsize=1024)
 def _plain_name(encoded: bytes) -> str:
     """A name without pointers. The cache serves at least the answer that follows each question."""
     text, position, last = bytearray(encoded), 0, len(encoded) - 1

@@ -1,7 +1,6 @@
 """Writes that a power cut leaves either whole or undone."""
 
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +16,9 @@ def write_durably(path: Path, content: bytes, mode: int = 0o644) -> None:
 @contextmanager
 def replacing(path: Path, mode: int = 0o644) -> Iterator[TextIO]:
     """A file that takes the place of `path` only if the block ends without an error."""
+    # Imported late: with the compressors that it loads, it takes a megabyte that few callers need.
+    import tempfile
+
     try:
         descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     except OSError as error:
