@@ -18,7 +18,6 @@ with atheris.instrument_imports(
 ):
     import msgspec
     import numpy as np
-    from edgedetect_shared.system.database import open_database
 
     from edgedetect_admin import changes
     from edgedetect_admin.display import describe_incidents, describe_status
@@ -37,6 +36,7 @@ with atheris.instrument_imports(
     from edgedetect_shared.protocol import messages
     from edgedetect_shared.protocol.frame import statement
     from edgedetect_shared.protocol.roster import AGGREGATOR, OPERATOR
+    from edgedetect_shared.system.database import open_database
     from edgedetect_shared.system.versioned import FormatError
     from tests.federation.cheating import spoil
     from tests.federation.keys import toy_model

@@ -6,8 +6,6 @@ import re
 import time
 from datetime import UTC, datetime
 
-from edgedetect_shared.system.database import open_database
-
 from edgedetect_aggregator.config import AggregatorConfig, Retention
 from edgedetect_aggregator.page_labels import WaitingLabels
 from edgedetect_aggregator.records import Records
@@ -19,6 +17,7 @@ from edgedetect_console.page.screens import FleetScreens
 from edgedetect_shared.protocol.messages import Incidents
 from edgedetect_shared.protocol.roster import AGGREGATOR
 from edgedetect_shared.system.console_config import PageConfig
+from edgedetect_shared.system.database import open_database
 from tests.federation.world import World
 
 PASSWORD = "correct horse battery"

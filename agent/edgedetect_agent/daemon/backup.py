@@ -15,11 +15,10 @@ from itertools import pairwise
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
-from edgedetect_shared.system.database import BUSY_SECONDS, open_database
-
 from edgedetect_agent.storage import devices, node_store
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.system import outputs
+from edgedetect_shared.system.database import BUSY_SECONDS, open_database
 from edgedetect_shared.system.durable import replacing
 from edgedetect_shared.system.locking import lock
 

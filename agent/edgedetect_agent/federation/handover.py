@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from edgedetect_shared.system.database import open_for_reading
 
 from edgedetect_agent.federation.node_status import WorkerStatus
 from edgedetect_shared.protocol.address import Topics
 from edgedetect_shared.protocol.constants import MAX_MESSAGE_BYTES, Facts
+from edgedetect_shared.system.database import open_for_reading
 
 WORKER_MODULE = "edgedetect_agent.federation.worker"
 STANDBY_MODULE = "edgedetect_agent.federation.standby"

@@ -11,8 +11,6 @@ from contextlib import closing, suppress
 from importlib.metadata import version
 from pathlib import Path
 
-from edgedetect_shared.system.database import open_for_reading
-
 from edgedetect_agent.federation.config import HolderConfig
 from edgedetect_agent.federation.handover import INBOX_BYTES
 from edgedetect_agent.federation.hosts import Examples, Host
@@ -25,6 +23,7 @@ from edgedetect_shared.protocol.bundle import Bundle
 from edgedetect_shared.protocol.messages import Facts, FleetAllowEntry
 from edgedetect_shared.protocol.roster import AGGREGATOR
 from edgedetect_shared.protocol.transport import Transport
+from edgedetect_shared.system.database import open_for_reading
 
 _EXCUSE = "skips training until it can store its state"
 

@@ -12,7 +12,6 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-from edgedetect_shared.system.database import open_database
 
 from edgedetect_agent.batches.keyed import Groups
 from edgedetect_agent.devices.destinations import DESTINATION
@@ -22,6 +21,7 @@ from edgedetect_agent.devices.orders import Forget, Name, Order
 from edgedetect_agent.storage.access import must_open_read_only
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.system import damage
+from edgedetect_shared.system.database import open_database
 from edgedetect_shared.system.repair import DatabaseLayout
 
 FILE_NAME = "devices.db"

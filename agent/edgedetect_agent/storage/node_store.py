@@ -10,8 +10,6 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from edgedetect_shared.system.database import open_database
-
 from edgedetect_agent.batches.arrays import SECOND, Array, Records
 from edgedetect_agent.detectors.registry import DETECTORS
 from edgedetect_agent.incidents.allow_list import AllowEntry
@@ -36,6 +34,7 @@ from edgedetect_shared.errors import UserError
 from edgedetect_shared.model.classifier import Model
 from edgedetect_shared.protocol.constants import WITHDRAW
 from edgedetect_shared.system import damage
+from edgedetect_shared.system.database import open_database
 
 if TYPE_CHECKING:
     from edgedetect_shared.protocol.messages import FleetAllowEntry, LabelOrder

@@ -11,13 +11,13 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import msgspec
-from edgedetect_shared.system.database import open_database
 
 from edgedetect_agent.devices.device import DeviceIdentity
 from edgedetect_agent.storage.incidents import MAX_INCIDENTS, IncidentStore, StoredIncident
 from edgedetect_aggregator.incidents import ListedIncident, columns, json_text
 from edgedetect_aggregator.schema import MIGRATIONS
 from edgedetect_shared.errors import UserError
+from edgedetect_shared.system.database import open_database
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,6 @@ from typing import Any
 import msgspec
 import psutil
 import yaml
-from edgedetect_shared.system.database import open_database
 
 from edgedetect_admin import changes
 from edgedetect_admin.folder import Book, Folder
@@ -37,6 +36,7 @@ from edgedetect_shared.protocol.bundle import Bundle
 from edgedetect_shared.protocol.messages import MAX_INCIDENTS, Facts, Heartbeat, Incidents
 from edgedetect_shared.protocol.roster import AGGREGATOR, BROKER
 from edgedetect_shared.protocol.transport import Transport
+from edgedetect_shared.system.database import open_database
 from edgedetect_shared.system.facts import FACTS
 
 PATIENCE_SECONDS, HEARTBEAT_SECONDS = 600, 30
