@@ -39,13 +39,13 @@ from edgedetect_agent.threat_lists.keeper import ThreatListKeeper
 from edgedetect_shared.protocol.constants import MAX_TEXT
 from edgedetect_shared.system.child import Child
 from edgedetect_shared.system.locking import lock
-from edgedetect_shared.system.memory import release_freed_memory
+from edgedetect_shared.system.memory import release_freed_memory, share_one_heap
 from edgedetect_shared.system.service import Service
 
 # Batches this long keep light traffic cheap, and still let an alert out within two seconds.
 BATCH_SECONDS = 0.25
 STATUS_SECONDS, UPDATE_SECONDS, MEMORY_SECONDS = 5, 30, 3600
-RELEASE_SECONDS = 60
+RELEASE_SECONDS = 10
 # An alert holds only the start of a quick attack, and people look at it at once.
 FIRST_UPDATE_SECONDS = 3
 # A recorder that is this far behind is stuck, and the watchdog should end the daemon.
@@ -88,6 +88,7 @@ class Agent:
         self._stop_asked = False
 
     def run(self) -> None:
+        share_one_heap()
         self._service = Service()
         with ExitStack() as stack:
             self._start(stack)

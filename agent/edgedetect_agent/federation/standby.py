@@ -24,7 +24,7 @@ from edgedetect_shared.protocol.frame import signed_frame
 from edgedetect_shared.protocol.membership import Credentials
 from edgedetect_shared.protocol.transport import Transport
 from edgedetect_shared.system.child import Parent
-from edgedetect_shared.system.memory import release_freed_memory
+from edgedetect_shared.system.memory import release_freed_memory, share_one_heap
 
 # Some of the status expires with time, so the full worker renews it once a day.
 LONGEST_STANDBY_SECONDS = 86_400
@@ -83,6 +83,7 @@ class Standby:
 
 
 def main() -> None:
+    share_one_heap()
     daemon = Parent()
     orders, handed = daemon.orders(WorkerOrders), daemon.handed_over(StandbyOrders)
     assert handed

@@ -1,6 +1,5 @@
 """The process that serves a node's page and sends its messages. Each note holds a status."""
 
-import ctypes
 import logging
 import sqlite3
 import sys
@@ -13,16 +12,15 @@ from edgedetect_console.node.view import NodeView
 from edgedetect_console.services import serve_page, start_sending
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.system.child import Parent
+from edgedetect_shared.system.memory import share_one_heap
 
 log = logging.getLogger(__name__)
 
 REFRESH_SECONDS = 1
-_M_ARENA_MAX = -8
 
 
 def main() -> None:
-    # Otherwise each of the page's threads gets a heap of its own, which costs 5 MB in all.
-    ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    share_one_heap()
     daemon = Parent()
     try:
         _serve(daemon.orders(ConsoleOrders), daemon)

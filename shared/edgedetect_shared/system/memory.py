@@ -1,10 +1,18 @@
-"""Gives freed memory back to the system."""
+"""Keeps glibc from holding memory that a daemon does not use."""
 
 import ctypes
 
+_M_ARENA_MAX = -8
+_libc = ctypes.CDLL(None)
+
+
+def share_one_heap() -> None:
+    """Call it before any thread starts. Otherwise each gets its own heap, of up to a megabyte."""
+    if hasattr(_libc, "mallopt"):
+        _libc.mallopt(_M_ARENA_MAX, 1)
+
 
 def release_freed_memory() -> None:
-    """The C library otherwise keeps what a start-up or a busy minute once needed."""
-    # Only glibc has this call.
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
+    """Give back what only the start, a new model or a busy moment needed."""
+    if hasattr(_libc, "malloc_trim"):
+        _libc.malloc_trim(0)
