@@ -147,7 +147,7 @@ def test_a_confirmed_incident_trains_the_model_as_the_first_page_says(fleet):
         ours = re.compile(r"pi1 .* PortScan +10.79.0.1 ")
         wait_for(lambda: ours.search(fleet.terminal.run(listing)), PATIENCE)
     print(follow(fleet, "Train the model"))
-    assert "[PortScan]" in fleet["pi1"].sh("edgedetect incidents")
+    assert "[confirmed]" in fleet["pi1"].sh("edgedetect incidents")
     assert "http://127.0.0.1:8780/" in follow(fleet, "Open the fleet's page")
     wait_for(lambda: fleet.fleet("status")["phase"] == "resting", PATIENCE)
     assert fleet.fleet("status")["step"] >= before["step"] + 5

@@ -63,7 +63,7 @@ def install(pi, options="", fails=False):
 
 
 def follow(pi, heading, receiver=""):
-    """Types that section of the walk-through, whose default route here is the test's own eth0."""
+    """Types that section of the walk-through. The default route here is the test's own eth0."""
     typed = (each.replace(EXAMPLE_RECEIVER, receiver) for each in commands("one-pi.md", heading))
     return "".join(type_in(pi, command) for command in typed)
 
@@ -80,7 +80,7 @@ def introduce(machine, name):
 
 
 def has_its_data(pi):
-    return re.search(r"kitchen-cam.*\[PortScan\]", pi.sh("edgedetect incidents"))
+    return re.search(r"kitchen-cam.*\[confirmed\]", pi.sh("edgedetect incidents"))
 
 
 def test_from_one_command_to_a_notification_its_device_and_a_verdict(home, pi, webhook):
@@ -88,7 +88,7 @@ def test_from_one_command_to_a_notification_its_device_and_a_verdict(home, pi, w
     assert "eth0 can be captured" in follow(pi, "Install")
     installed = time.monotonic()
     printed = follow(pi, "Get notifications", webhook.url)
-    assert "test" in webhook.heard.lower()
+    assert "Notifications reach you" in webhook.heard
     assert f"The page is at https://{pi.address}:8780/" in printed and "secret-token" not in printed
     introduce(home["cam"], "kitchen-cam")
     home["cam"].sh("python3 -", input=SCAN.format(pi.address))
@@ -244,7 +244,7 @@ def test_networkmanager_leaves_a_mirror_port_alone_until_it_is_uninstalled(home,
         router.terminate()
         router.wait()
         home.network.ip("link delete mirror")
-    install(pi)
+    install(pi, "--interface eth0")
     assert has_its_data(pi)
 
 
