@@ -1,7 +1,6 @@
 """What the commands that train and score have in common."""
 
 import json
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -71,12 +70,6 @@ bandwidth_option = click.option(
     callback=_numbers,
     help="Bandwidths in bits a second for the compression rule, assigned to the clients in turn.",
 )
-
-
-def not_nan(_: click.Context, __: click.Parameter, value: float | None) -> float | None:
-    if value is not None and math.isnan(value):
-        raise click.BadParameter("nan is not a number.")
-    return value
 
 
 def table_keywords(reading: "ReadingOptions", hold_out: "HoldOut") -> dict[str, Any]:

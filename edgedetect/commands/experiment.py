@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from edgedetect.commands import _data, _learning, _power
+from edgedetect.commands._numbers import FiniteRange
 
 if TYPE_CHECKING:
     from edgedetect_lab.data.hold_out import HoldOut
@@ -137,9 +138,8 @@ def local(
 @_series_options
 @click.option(
     "--dropout",
-    type=click.FloatRange(0, 1, max_open=True),
+    type=FiniteRange(0, 1, max_open=True),
     default=0.0,
-    callback=_learning.not_nan,
     help="The share of clients missing from each round.",
 )
 @click.option("--poison", metavar="KIND:SHARE", help="As for simulate.")
