@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import time
 
 import msgspec
@@ -156,7 +157,7 @@ def test_nothing_is_left_after_ctrl_c_or_a_death(table, tmp_path, victim, status
     assert all(each.status() == psutil.STATUS_ZOMBIE for each in alive)
 
 
-@pytest.mark.slow
+@pytest.mark.extended
 def test_a_forked_agent_reports_the_memory_of_one_that_starts_afresh(table, tmp_path, monkeypatch):
     def clients(name):
         method = Scenario(clients=3, rounds=3, encryption="none")
@@ -183,10 +184,28 @@ def test_a_fleet_refuses_training_settings_that_have_no_effect(cli, tmp_path):
         read_training(path)
 
 
-@pytest.mark.slow
+@pytest.mark.extended
 def test_the_benchmark_reports_a_whole_run(cli, table, private_network):
     command = "bench", "--json", "flower", table, "--test", table, "--clients=3", "--only=simulate"
     figures = {
         each["unit"]: each["value"] for each in map(json.loads, cli(*command).stdout.splitlines())
     }
     assert figures["s"] > 0 and figures["MB in all"] > 10 and figures["% accuracy"] > 90
+
+
+def test_a_user_without_root_can_limit_links(private_network):
+    script = """
+import ctypes, fcntl, os, socket, struct
+from edgedetect_lab.demo import link_emulator
+if not os.geteuid():
+    os.setgid(65534), os.setuid(65534)
+    ctypes.CDLL(None).prctl(4, 1)  # Dumpable, as a process that this user started would be.
+link_emulator.make_private_network()
+link_emulator.open_device()
+answer = fcntl.ioctl(socket.socket(), 0x8942, struct.pack("40s", b"limited"))
+print(struct.unpack_from("i", answer, 16)[0])
+"""
+    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    if "in make_private_network" in result.stderr or "/dev/net/tun" in result.stderr:
+        pytest.skip("this computer allows other users no namespace or no TUN device")
+    assert result.stdout == "30000\n", result.stderr

@@ -30,7 +30,10 @@ FAR_ADDRESS, _NEAR_ADDRESS, _DEVICE = "127.1.0.2", "127.1.0.1", b"limited"
 # The queue of a link holds this much sending time, and at least so many packets. A packet that
 # finds it full is dropped, as at a router.
 QUEUE_SECONDS, MIN_QUEUED_PACKETS = 0.5, 20
-_MAKE_TUN, _TUN_WITHOUT_HEADER, _SET_QUEUE_LENGTH = 0x400454CA, 0x1001, 0x8943
+# The device must hold what all the clients send at once, and by default it holds 500 packets.
+_DEVICE_QUEUE_PACKETS = 30_000
+_MAKE_TUN, _TUN_WITHOUT_HEADER = 0x400454CA, 0x1001
+_SET_LINK, _REQUEST, _QUEUE_LENGTH = 19, 1, 13
 _IPV4_WITHOUT_OPTIONS = 0x45
 
 
@@ -57,11 +60,17 @@ def open_device() -> int:
     device = os.open("/dev/net/tun", os.O_RDWR)
     fcntl.ioctl(device, _MAKE_TUN, struct.pack("16sH22x", _DEVICE, _TUN_WITHOUT_HEADER))
     Path(f"/proc/sys/net/ipv4/conf/{_DEVICE.decode()}/route_localnet").write_text("1")
-    with socket.socket() as control:
-        # The device's buffer must hold what all the clients send at once.
-        fcntl.ioctl(control, _SET_QUEUE_LENGTH, struct.pack("16si20x", _DEVICE, 30_000))
+    _lengthen_queue()
     bring_up(_DEVICE, _NEAR_ADDRESS)
     return device
+
+
+def _lengthen_queue() -> None:
+    """As `ip link set` does it. The older ioctl is for the computer's root alone."""
+    index = socket.if_nametoindex(_DEVICE.decode())
+    body = struct.pack("=4xi8xHHI", index, 8, _QUEUE_LENGTH, _DEVICE_QUEUE_PACKETS)
+    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW) as kernel:
+        kernel.send(struct.pack("=IHH8x", 16 + len(body), _SET_LINK, _REQUEST) + body)
 
 
 def relay(device: int, link: Link) -> None:

@@ -158,9 +158,10 @@ def check_fits(clients: int, parameters: int = 0, data_bytes: int = 0) -> None:
     # The broker and the aggregator count as two more, and the preloaded processes as two.
     needed = (clients + 4) * each + data_bytes
     if needed > free:
+        room = min(max((free - data_bytes) // each - 4, 0), MAX_CLIENTS)
         raise UserError(
             f"{clients:,} clients on daemons need about {size(needed)} of memory, and "
-            f"{size(free)} is free. That is enough for {max((free - data_bytes) // each - 4, 0)}. "
+            f"{size(free)} is free. That is enough for {room}. "
             "Use fewer clients, or `edgedetect experiment simulate`."
         )
     if clients > MAX_CLIENTS:
