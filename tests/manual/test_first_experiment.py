@@ -27,7 +27,7 @@ def test_the_walk_through(tmp_path, private_network):
 
     assert "Differences from error-feedback" in terminal.follow(PAGE, "Compare methods")
     default, _, floats = rows_of(tmp_path / "rules/summary.csv")
-    assert default["runs"] == "3" and float(default["accuracy_sd"]) > 0
+    assert default["runs"] == "3" and float(default["accuracy_sd"]) < 0.1
     assert float(floats["update_bytes"]) == pytest.approx(32 * float(default["update_bytes"]), 0.01)
 
     header, *examples = blocks(PAGE, language="csv")[0].splitlines()
