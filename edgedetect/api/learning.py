@@ -1,8 +1,6 @@
 """Trains, scores and simulates. The commands of the same names call these functions."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Annotated, Unpack
 
 from msgspec import Meta
@@ -18,7 +16,7 @@ from edgedetect.api.options import (
 )
 from edgedetect.api.results import EvaluationResult, SimulationResult, TrainingResult
 from edgedetect.api.running import progress, public_function, suitable_threads
-from edgedetect.api.tables import Data, FilePath, as_paths
+from edgedetect.api.tables import Data, FilePath, LabelFiles, as_paths, label_paths, path_of
 from edgedetect_lab.central import train_centrally
 from edgedetect_lab.data.hold_out import load_parts
 from edgedetect_lab.data.load import load_dataset
@@ -30,8 +28,6 @@ from edgedetect_shared.model.architecture import architecture_named
 from edgedetect_shared.model.classifier import Model, load_model
 from edgedetect_shared.model.training import DEFAULT_EPOCHS
 from edgedetect_shared.system import own_code
-
-LabelFiles = FilePath | Sequence[FilePath]
 
 
 @public_function()
@@ -53,7 +49,7 @@ def train(
     epochs = checked("epochs", epochs, Annotated[int, Meta(ge=1, le=10_000)])
     if name := own_code.name_of(architecture or ""):
         architecture_named(name)
-    paths, label_files = as_paths(data), _label_files(labels)
+    paths, label_files = as_paths(data), label_paths(labels)
     reading, hold_out = arguments.reading_of(data, chosen), arguments.hold_out_of(chosen)
     parts = load_parts(paths, hold_out, reading, seed, label_files) if any(hold_out) else None
     rows = parts.train if parts else load_dataset(paths, reading, label_files=label_files)
@@ -83,10 +79,10 @@ def evaluate(
     if isinstance(model, TrainingResult | SimulationResult):
         model = model.model
     elif not isinstance(model, Model):
-        model = load_model(Path(model))
+        model = load_model(path_of(model, "model", "a path, or the result of train or simulate"))
     model = _with_its_code(model, own_code.name_of(architecture or ""))
     reading = arguments.reading_of(data, arguments.given({"label": label}, ["label"]))
-    rows = load_dataset(as_paths(data), reading, like=model, label_files=_label_files(labels))
+    rows = load_dataset(as_paths(data), reading, like=model, label_files=label_paths(labels))
     with suitable_threads(model.architecture):
         return EvaluationResult(scores=score(model, rows), rows_left_out=rows.rows_left_out)
 
@@ -99,8 +95,6 @@ def simulate(
     chosen = arguments.given(options, FederationOptions.__annotations__, ("seed", "clients"))
     clients = checked("clients", clients, arguments.Clients | None)
     scenario = arguments.scenario_of(chosen, seed=checked("seed", seed, arguments.Seed))
-    if scenario.encryption == "paillier-3072":
-        raise UserError("Only daemons use the longer key. Simulate with the encryption paillier.")
     scenario.check_cipher(scenario.encryption)
     reading, hold_out = arguments.reading_of(data, chosen), arguments.hold_out_of(chosen)
     parts = load_rows(as_paths(data), hold_out, reading, scenario.split, scenario.seed)
@@ -111,7 +105,7 @@ def simulate(
             f"{scenario.split} makes {scenario.clients:,}. Split by another column."
         )
     with suitable_threads(scenario.architecture), progress("Rounds", scenario.rounds) as advance:
-        outcome, record = simulate_and_record(*parts, scenario, advance)
+        outcome, record = simulate_and_record(parts, scenario, advance)
     return SimulationResult(
         model=outcome.model,
         scores=outcome.scores,
@@ -120,10 +114,6 @@ def simulate(
         facts={**outcome.extras, **parts.facts(), "clients": outcome.clients},
         record=record,
     )
-
-
-def _label_files(labels: LabelFiles) -> list[Path]:
-    return as_paths(labels) if labels else []
 
 
 def _with_its_code(model: Model, given: str) -> Model:

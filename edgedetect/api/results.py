@@ -1,11 +1,10 @@
 """What `train`, `evaluate` and `simulate` return. docs/python-api.md describes each field."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from edgedetect.api.running import public_function
-from edgedetect.api.tables import FilePath
+from edgedetect.api.tables import FilePath, path_of
 from edgedetect_lab.data.scores import Scores
 from edgedetect_lab.runs.record import Run
 from edgedetect_lab.simulation.client_scores import ClientScores
@@ -41,8 +40,9 @@ class _WithModel:
     @public_function()
     def save(self, path: FilePath) -> None:
         """Write the model. A file that is not an earlier model is never replaced."""
-        outputs.MODEL.check(Path(path))
-        self.model.save(Path(path))
+        file = path_of(path, "path")
+        outputs.MODEL.check(file)
+        self.model.save(file)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

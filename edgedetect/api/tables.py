@@ -1,7 +1,7 @@
 """Lets the readers of files take data frames and arrays too, so that all data is read alike."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path, PosixPath
 from typing import Any, TypeAlias
@@ -12,6 +12,7 @@ from edgedetect_shared.errors import UserError
 from edgedetect_shared.system.extras import needing_extra
 
 FilePath: TypeAlias = str | PathLike[str]
+LabelFiles: TypeAlias = FilePath | Sequence[FilePath]
 # A path, a data frame, a dictionary of columns, a pair `(rows, labels)`, or a list of these.
 Data: TypeAlias = Any
 
@@ -30,6 +31,18 @@ class _TableInMemory(PosixPath):
 
     def is_dir(self, **_: Any) -> bool:
         return False
+
+
+def path_of(given: object, name: str, allowed: str = "a path") -> Path:
+    if not isinstance(given, str | PathLike):
+        raise UserError(f"The argument {name} takes {allowed}, and not a {type(given).__name__}.")
+    return Path(given)
+
+
+def label_paths(labels: LabelFiles) -> list[Path]:
+    allowed = "the paths of label files for captures (a table's labels go in data, as (X, y))"
+    listed = labels if isinstance(labels, list | tuple) else [] if labels is None else [labels]
+    return [path_of(each, "labels", allowed) for each in listed]
 
 
 def as_paths(data: Data, name: str = "data") -> list[Path]:
@@ -79,9 +92,13 @@ def _column(values: Any) -> Any:
     import pyarrow as pa
 
     try:
-        return pa.array(values, from_pandas=True)
+        column = pa.array(values, from_pandas=True)
     except (pa.ArrowInvalid, pa.ArrowTypeError):
         return pa.array([str(each) for each in values])
+    # pandas has types of its own, such as the intervals of `cut`, which a file would hold as text.
+    if isinstance(getattr(column.type, "value_type", column.type), pa.ExtensionType):
+        return pa.array([str(each) for each in values], mask=np.asarray(column.is_null()))
+    return column
 
 
 def _with_labels(*pair: Any) -> Any:

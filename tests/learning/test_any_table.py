@@ -196,7 +196,7 @@ def test_noise_with_a_second_label_scores_at_chance(tmp_path):
     columns = {"n": np.arange(rows), **{f"f{n}": random.random(rows).round(4) for n in range(5)}}
     columns |= {"how": np.where(label, random.choice(["dos", "xss"], rows), "ok"), "label": label}
     (tmp_path / "noise.csv").write_text(as_text(lines(columns)))
-    train, test, _ = load_parts([tmp_path], HoldOut(), ReadingOptions(), seed=0)
+    train, test, *_ = load_parts([tmp_path], HoldOut(), ReadingOptions(), seed=0)
     assert score(train_centrally(train, epochs=3), test).auc == pytest.approx(0.5, abs=0.07)
 
 
@@ -243,7 +243,7 @@ def test_a_public_table_is_read_whole_and_without_its_giveaways(data, name):
 
 
 def accuracies_beside_gradient_boosting(path, seed):
-    train, test, _ = parts = load_parts([path], HoldOut(), ReadingOptions(), seed)
+    train, test, *_ = parts = load_parts([path], HoldOut(), ReadingOptions(), seed)
     central = score(train_centrally(train, seed=seed), test).accuracy
     federated = simulate(train, test, Scenario(seed=seed)).scores.accuracy
     taught, asked = (np.where(np.isinf(each.rows), np.nan, each.rows) for each in (train, test))

@@ -9,7 +9,7 @@ from sklearn import metrics
 
 from edgedetect_lab.central import train_centrally
 from edgedetect_lab.data.duplicates import seen_in_training
-from edgedetect_lab.data.hold_out import HoldOut, load_parts
+from edgedetect_lab.data.hold_out import HoldOut, Parts, load_parts
 from edgedetect_lab.data.load import load_dataset
 from edgedetect_lab.data.reading import ReadingOptions
 from edgedetect_lab.data.scores import Scores, score
@@ -68,7 +68,7 @@ def test_auc_agrees_with_scikit_learn(flows):
 
 def test_the_report_gives_the_runs_own_scores(flows, tmp_path, monkeypatch):
     monkeypatch.setattr(curve, "MAX_ROWS", 50)
-    outcome, run = simulate_and_record(*flows, "test", Scenario(rounds=4), lambda: None)
+    outcome, run = simulate_and_record(Parts(*flows, "test"), Scenario(rounds=4), lambda: None)
     assert run.evaluation.curve[-1].scores["macro F1"] == outcome.scores.macro_f1
     run.evaluation.curve[-1].scores["accuracy"] = 0.123  # As a released record's sample may say.
     page = write_report(run, tmp_path).read_text()
@@ -135,21 +135,21 @@ def sites(tmp_path):
 
 
 def test_a_test_part_by_time_is_the_latest(sites):
-    train, test, _ = load_parts([sites], HoldOut(split="time"), ReadingOptions(), 0)
+    train, test, *_ = load_parts([sites], HoldOut(split="time"), ReadingOptions(), 0)
     day = train.columns.index("day of month")
     assert train.rows[:, day].max() == 16 < test.rows[:, day].min()
 
 
 @pytest.mark.parametrize("split", ["file", "column:Site"])
 def test_a_test_part_by_group_shares_no_group(sites, split):
-    train, test, _ = load_parts([sites], HoldOut(split=split), ReadingOptions(), 0)
+    train, test, *_ = load_parts([sites], HoldOut(split=split), ReadingOptions(), 0)
     assert (len(train), len(test)) == (600, 200)
     assert not train.groups[split].members().keys() & test.groups[split].members().keys()
 
 
 def test_a_random_test_part_keeps_the_class_mix_and_every_row(sites):
     whole = load_dataset([sites])
-    train, test, _ = load_parts([sites], HoldOut(share=0.25), ReadingOptions(), 0)
+    train, test, *_ = load_parts([sites], HoldOut(share=0.25), ReadingOptions(), 0)
     assert test.class_counts() == [round(count / 4) for count in whole.class_counts()]
     assert sorted([*train.rows[:, -1], *test.rows[:, -1]]) == sorted(whole.rows[:, -1])
 

@@ -87,6 +87,7 @@ def test_the_command_and_the_function_agree(cli, table):
         ({"dropout": float("nan")}, "dropout cannot be nan"),
         ({"clients": 0}, "clients cannot be 0"),
         ({"encryption": "rsa"}, "Use one of none, paillier"),
+        ({"encryption": "paillier-3072"}, "Only daemons use the longer key"),
         ({"settings": {"speed": 1}}, "speed"),
         ({"test": "absent.csv"}, "No such file"),
         ({"test": np.ones((3, 4))}, "does not say which column is the label"),
@@ -117,3 +118,47 @@ def test_results_in_memory_become_reports(arrays, tmp_path):
     comparison = edgedetect.compare(runs, tmp_path / "two")
     assert [row["method"] for row in comparison.summary] == ["all", "signs"]
     assert comparison.report.exists()
+
+
+def test_binned_columns_of_a_frame_are_read_as_text(arrays):
+    frame = pandas.DataFrame(as_columns(*arrays))
+    frame["x1"] = pandas.cut(frame["x1"], [-1, 1, 3])
+    as_text = frame.assign(x1=[None if pandas.isna(each) else str(each) for each in frame["x1"]])
+    binned, text = (edgedetect.train(each, epochs=1).model for each in (frame, as_text))
+    assert binned.digest == text.digest
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"encryption": "paillier-3072"}, "Only daemons use the longer key"),
+        ({"methods": {"compression": "sign"}}, "takes a list of dictionaries"),
+        ({"timeout": 5}, "has no timeout"),
+        ({"simulated": "no"}, "simulated cannot be 'no'"),
+        ({"labels": np.ones(3)}, "labels takes the paths of label files"),
+        ({"labels": [0, 1]}, "labels takes the paths of label files"),
+    ],
+)
+def test_a_wrong_argument_of_an_experiment_is_named(arrays, tmp_path, options, message):
+    with pytest.raises(UserError, match=message):
+        edgedetect.experiment(arrays, tmp_path / "out", **{"simulated": True} | options)
+
+
+def test_a_result_of_the_wrong_kind_is_named(arrays, tmp_path):
+    trained = edgedetect.train(arrays, epochs=1)
+    for function in (edgedetect.report, edgedetect.compare):
+        with pytest.raises(UserError, match="and not a TrainingResult"):
+            function(trained, tmp_path)
+    with pytest.raises(UserError, match="model takes a path"):
+        edgedetect.evaluate(trained.scores, arrays)
+
+
+def test_the_settings_of_a_method_are_added_to_those_of_the_series(arrays, tmp_path):
+    shared = {"rounds": 2, "settings": {"local_steps": 2, "momentum": 0.1}}
+    methods = [{"settings": {"momentum": 0.5}}]
+    series = edgedetect.experiment(
+        arrays, tmp_path / "a", simulated=True, methods=methods, **shared
+    )
+    alone = edgedetect.simulate(arrays, rounds=2, settings={"local_steps": 2, "momentum": 0.5})
+    assert series.runs[0].scores == alone.scores
+    assert edgedetect.report(series, tmp_path / "b").exists()

@@ -1,7 +1,8 @@
 """The rows to train on and the rows to score, from two files or from one."""
 
+import hashlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -32,9 +33,24 @@ class HoldOut(NamedTuple):
 
 
 class Parts(NamedTuple):
+    """`choices` names the files, and the options for reading them that are not the default."""
+
     train: Dataset
     test: Dataset
     scored_on: str
+    choices: Mapping[str, str] = {}
+
+    def checksum(self) -> str:
+        """Tells tables of one name apart. It is the same whichever rows a seed holds out."""
+        total = np.zeros((len(self.train.classes) + 1, len(self.train.columns)), dtype=np.uint32)
+        for part in (self.train, self.test):
+            for start in range(0, len(part), 4096):
+                bits = part.rows[start : start + 4096].astype(np.float32).view(np.uint32)
+                labels = part.labels[start : start + 4096]
+                for label in np.unique(labels):
+                    total[label] += bits[labels == label].sum(axis=0, dtype=np.uint32)
+        # Attacks outside the classes are left out, since only the test part keeps them.
+        return hashlib.sha256(total[:-1].tobytes()).hexdigest()[:8]
 
     def facts(self) -> dict[str, object]:
         """What a reader of the scores must know about the rows behind them."""
@@ -54,6 +70,7 @@ def load_parts(
     seed: int,
     label_files: Sequence[Path] = (),
 ) -> Parts:
+    choices = _choices(paths, part, reading, label_files)
     if part.file:
         if part.split or part.share:
             raise UserError(
@@ -61,7 +78,7 @@ def load_parts(
             )
         train = load_dataset(paths, reading, label_files=label_files)
         test = load_dataset([part.file], reading, like=train, label_files=label_files)
-        return Parts(train, test, part.file.name)
+        return Parts(train, test, part.file.name, choices)
     split, share = part.split or "random", part.share or DEFAULT_TEST_SHARE
     grouping = grouping_of(split, "time")
     if not grouping and split.lower() != "random":
@@ -75,7 +92,24 @@ def load_parts(
     log.info("Held out for scoring (%s): %s", split, printable(test.describe()))
     train = replace(data.drop_in_place(held, "held out"), left_out=data.left_out)
     test = replace(test, left_out=data.left_out)
-    return Parts(train.drop_unknown_in_place(), test, f"a held-out part ({split})")
+    return Parts(train.drop_unknown_in_place(), test, f"a held-out part ({split})", choices)
+
+
+def _choices(
+    paths: Sequence[Path], part: HoldOut, reading: ReadingOptions, label_files: Sequence[Path]
+) -> dict[str, str]:
+    chosen = {
+        "data": ", ".join(path.name for path in paths),
+        "labels": ", ".join(path.name for path in label_files),
+        "label": reading.label,
+        "classes": reading.classes != "auto" and reading.classes,
+        "keep": ", ".join(sorted(reading.keep)),
+        "drop": ", ".join(sorted(reading.drop)),
+        "test": part.file and part.file.name,
+        "test split": part.split != "random" and part.split,
+        "test share": part.share != DEFAULT_TEST_SHARE and part.share,
+    }
+    return {name: printable(str(value))[:200] for name, value in chosen.items() if value}
 
 
 def held_out(data: Dataset, grouping: str | None, share: float, seed: int) -> NDArray[np.bool_]:

@@ -105,7 +105,7 @@ def prepare(
         weighted=scenario.aggregation.weighted,
         model=start.model.digest.hex(),
         scored_on=parts.scored_on,
-        settings=settings_of(scenario) | {"parameters": start.model.parameters},
+        settings=settings_of(scenario, parts) | {"parameters": start.model.parameters},
         shards={name: start.data.class_counts(shard) for name, shard in shards.items()},
         groups=groups,
         aggregation=scenario.aggregate,

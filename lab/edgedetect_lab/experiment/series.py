@@ -26,7 +26,7 @@ from edgedetect_lab.report.page import write_report
 from edgedetect_lab.runs.clients import client_summaries
 from edgedetect_lab.runs.live import MODEL_FILE, Progress
 from edgedetect_lab.runs.methods import distinguishing_names
-from edgedetect_lab.runs.record import MAX_RUNS, RUN_FILE, Figures
+from edgedetect_lab.runs.record import MAX_RUNS, RUN_FILE
 from edgedetect_lab.runs.simulated import settings_of, simulate_and_record
 from edgedetect_lab.simulation.scenario import Scenario
 from edgedetect_shared.errors import UserError
@@ -46,7 +46,7 @@ class FinishedRun:
     seed: int
     scores: Scores
     facts: dict[str, Any]
-    clients: list[Figures]
+    clients: list[dict[str, Any]]
 
     def as_dict(self) -> dict[str, Any]:
         names = {"folder": str(self.folder), "method": self.method, "seed": self.seed}
@@ -114,12 +114,11 @@ def run_series(
             log.info("Run %d of %d: %s, seed %d.", len(runs) + 1, total, name, seed)
             if simulated:
                 with progress("Rounds", scenario.rounds) as advance:
-                    outcome, run = simulate_and_record(*parts, scenario, advance)
+                    outcome, run = simulate_and_record(parts, scenario, advance)
                 model, scores, extras = outcome.model, outcome.scores, dict(outcome.extras)
             else:
                 model, live = run_locally(parts, scenario, link, folder, patience, progress, dealer)
                 run, scores, extras = live.run, live.scores, dict(live.extras)
-            run.settings["data"] = ", ".join(path.name for path in data)[:200]
             folder.mkdir(parents=True, exist_ok=True)
             model.save(folder / MODEL_FILE)
             run.save(folder / RUN_FILE)

@@ -9,7 +9,7 @@ from statistics import fmean, stdev
 from typing import NamedTuple, Self
 
 from edgedetect_lab.runs.clients import client_summaries, known, mean, mean_of_all
-from edgedetect_lab.runs.methods import distinguishing_names, method_settings
+from edgedetect_lab.runs.methods import differ_only_in_files, distinguishing_names, method_settings
 from edgedetect_lab.runs.record import MAX_RUNS, RUN_FILE, Figures, Point, Run, load
 from edgedetect_shared.errors import UserError
 
@@ -109,6 +109,11 @@ def read_methods(sources: Sources) -> list[Method]:
     for name, path in paths.values():
         run = ComparedRun.read(path)
         key: tuple[str, object] = name, frozenset(run.settings.items())
+        if name and key not in groups:
+            # A user who gives runs one name may have made a table, or a script, for each seed.
+            key = next(
+                (each for each in groups if each[0] == name and _fits(run, groups[each])), key
+            )
         for other in groups[key]:
             if run.seed is not None and run.seed == other.seed:
                 raise UserError(
@@ -127,6 +132,11 @@ def read_methods(sources: Sources) -> list[Method]:
         for key, detail in zip(keys, details, strict=True):
             names[key] = detail if not name else f"{name}: {detail}" if keys[1:] else name
     return [Method(names[key], runs) for key, runs in groups.items()]
+
+
+def _fits(run: ComparedRun, group: Sequence[ComparedRun]) -> bool:
+    is_new_seed = all(run.seed != other.seed for other in group)
+    return is_new_seed and differ_only_in_files(run.settings, group[0].settings)
 
 
 def _records(source: Path) -> Iterator[Path]:

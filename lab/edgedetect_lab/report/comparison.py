@@ -65,7 +65,7 @@ def write_comparison(sources: Sources, output: Path) -> Comparison:
         "comparison.html",
         files | draw_figures(methods, MAIN_SCORES),
         tables=tables,
-        settings=common_settings([each.runs[0].settings for each in methods]),
+        settings=common_settings([run.settings for each in methods for run in each.runs]),
         baseline=methods[0].name,
         unlike=unlike,
         scores=SCORES,

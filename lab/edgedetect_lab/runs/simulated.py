@@ -4,33 +4,37 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict
 
-from edgedetect_lab.data.dataset import Dataset
+from edgedetect_lab.data.hold_out import Parts
 from edgedetect_lab.runs.curve import Curve
+from edgedetect_lab.runs.methods import CODE_CHECKSUM, DATA_CHECKSUM
 from edgedetect_lab.runs.record import Figures, Run
 from edgedetect_lab.simulation.federation import Federation
 from edgedetect_lab.simulation.run import SimulationOutcome, simulate
 from edgedetect_lab.simulation.scenario import Scenario
 
 
-def settings_of(scenario: Scenario) -> dict[str, str | int | float]:
+def settings_of(scenario: Scenario, parts: Parts | None = None) -> dict[str, str | int | float]:
     """The main choices, and the others where they are not the default."""
     usual, main = asdict(Scenario()), ("clients", "split", "rounds", "seed", "recipe", "encryption")
     chosen = asdict(scenario)
     chosen |= scenario.names()
-    return {
+    settings: dict[str, str | int | float] = {
         name.replace("_", " "): ", ".join(map(str, value))
         if isinstance(value, tuple)
         else str(value)
         for name, value in chosen.items()
         if name in main or value != usual[name]
     }
+    if checksums := scenario.code_checksums():
+        settings[CODE_CHECKSUM] = ", ".join(checksums)
+    return {**settings, **parts.choices, DATA_CHECKSUM: parts.checksum()} if parts else settings
 
 
 def simulate_and_record(
-    train: Dataset, test: Dataset, scored_on: str, scenario: Scenario, advance: Callable[[], object]
+    parts: Parts, scenario: Scenario, advance: Callable[[], object]
 ) -> tuple[SimulationOutcome, Run]:
     curves: list[Curve] = []
-    run = Run(kind="simulation", settings=settings_of(scenario), classes=train.classes)
+    run = Run(kind="simulation", settings=settings_of(scenario, parts), classes=parts.train.classes)
     last = time.monotonic()
 
     def on_round(federation: Federation) -> None:
@@ -48,8 +52,8 @@ def simulate_and_record(
         last = now
         advance()
 
-    outcome = simulate(train, test, scenario, on_round)
-    run.evaluation, run.finished = curves[0].evaluate(test, scored_on), time.time()
+    outcome = simulate(parts.train, parts.test, scenario, on_round)
+    run.evaluation, run.finished = curves[0].evaluate(parts.test, parts.scored_on), time.time()
     run.settings |= {name.replace("_", " "): value for name, value in outcome.extras.items()}
     run.evaluation.auc = outcome.scores.auc
     run.clients = list(outcome.clients)

@@ -101,10 +101,21 @@ class Scenario:
 
     def code(self) -> list[str]:
         """What a daemon must load. Raises UserError if it could not build one of the methods."""
+        return [own_code.reference_of(label) for label in self._own_methods()]
+
+    def code_checksums(self) -> list[str]:
+        """Those of the user's own methods."""
+        return list(dict.fromkeys(map(own_code.checksum_of, self._own_methods())))
+
+    def _own_methods(self) -> list[str]:
         names = self.settings().compression, self.aggregate, self.architecture
-        return [own_code.reference_of(name) for name in names if own_code.is_own(name)]
+        return [name for name in names if own_code.is_own(name)]
 
     def check_cipher(self, cipher: str, on_daemons: bool = False) -> None:
+        if cipher == "paillier-3072":
+            raise UserError(
+                "Only daemons use the longer key. Simulate with the encryption paillier."
+            )
         rule = self.settings().compression
         check_combination(rule, self.aggregate, self.group_size, cipher, on_daemons)
 

@@ -9,8 +9,10 @@ import ast
 import copy
 import hashlib
 import importlib
+import inspect
 import re
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -31,11 +33,12 @@ _Kind = TypeVar("_Kind", bound=BaseMethod)
 
 @dataclass(frozen=True)
 class _Entry:
-    """Without a `reference`, `obstacle` says why another process cannot build the method."""
+    """An `obstacle` says why another process cannot build the method."""
 
     method: BaseMethod
-    reference: str = ""
-    obstacle: str = ""
+    reference: str
+    obstacle: str
+    checksum: str
 
 
 _entries: dict[str, _Entry] = {}
@@ -74,6 +77,11 @@ def reference_of(label: str) -> str:
     if entry.obstacle:
         raise UserError(f"{display_name(label)} cannot run on daemons. {entry.obstacle}")
     return entry.reference
+
+
+def checksum_of(label: str) -> str:
+    """It changes when the code of the method is edited."""
+    return _entries[label].checksum
 
 
 def name_of(given: str | BaseMethod | type[BaseMethod]) -> str:
@@ -120,17 +128,31 @@ def register(given: BaseMethod | type[BaseMethod]) -> str:
 
 def _enter(method: BaseMethod, call: str, file: Path, obstacle: str = "") -> str:
     label = PREFIX + call
+    checksum = _checksum(file.read_bytes() if file.is_file() else _notebook_source(type(method)))
     if method.label_has_digest:
-        content = str(len(_entries)).encode() if obstacle else file.read_bytes()
-        label += f"@{hashlib.sha256(content).hexdigest()[:8]}"
+        label += f"@{_checksum(str(len(_entries)).encode()) if obstacle else checksum}"
     if len(label) > MAX_LABEL_LENGTH:
         raise UserError(f"The arguments of {call[:40]}... are too long. Make them defaults.")
     try:
         # Later changes to the user's object must not reach a run, nor a run's changes the object.
-        _entries[label] = _Entry(copy.deepcopy(method), f"{file.absolute()}:{call}", obstacle)
+        kept = copy.deepcopy(method)
     except Exception as error:
         raise describe_failure(type(method).__name__, "as it was copied", error) from error
+    _entries[label] = _Entry(kept, f"{file.absolute()}:{call}", obstacle, checksum)
     return label
+
+
+def _notebook_source(kind: type) -> bytes:
+    """Python can find the text of a notebook's functions, but not that of its classes."""
+    source = ""
+    for function in filter(inspect.isfunction, vars(kind).values()):
+        with suppress(OSError):
+            source += inspect.getsource(function)
+    return source.encode()
+
+
+def _checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:8]
 
 
 def _build(found: object, positional: list[object], named: dict[str, object]) -> BaseMethod:
