@@ -25,6 +25,9 @@ from edgedetect_shared.protocol.roster import AGGREGATOR
 # Proofs of votes are kept in memory for the holders. This is 200 of them with the starter model.
 MAX_KEPT_PROOF_BYTES = 32 << 20
 SPOILED_A_SUM = "spoiled a sum, so its updates are left out. Revoke it with `fleet revoke`"
+# What these hold goes on to the holders inside other messages, which must stay within the limit.
+_PASSED_ON = (Submission, messages.Partial, messages.VoteProof)
+_SPOILED_PARTIALS_KEY = "spoiled partials"
 
 
 class Phase(StrEnum):
@@ -102,6 +105,9 @@ class Round:
             self.submissions = {one: saved[_submission_key(one)] for one in selection.senders}
             self._move(RoundEvent.SET_NAMED)
             self._decrypt(selection)
+            partials = saved.get(_SPOILED_PARTIALS_KEY, msgspec.msgpack.encode([]))
+            for payload in msgspec.msgpack.decode(partials, type=list[bytes]):
+                self.handle(self._outlet.identity.open(payload, self._fleet.roster))
         else:
             self.discard()
 
@@ -110,6 +116,7 @@ class Round:
             for name in self._stored_senders:
                 self._outlet.save(_submission_key(name), None)
             self._outlet.save("selection", None)
+            self._outlet.save(_SPOILED_PARTIALS_KEY, None)
 
     @property
     def left_out_a_cheat(self) -> bool:
@@ -156,6 +163,9 @@ class Round:
 
     def handle(self, signed: Signed) -> None:
         author = signed.author
+        if isinstance(signed.body, _PASSED_ON) and signed.is_padded:
+            self._exclude(author, "signed a message with padding")
+            raise RejectedError("padded")
         match body := signed.body:
             case Submission() | BaselineSubmission() if body.context == self.context:
                 self._on_submission(signed, body)
@@ -177,6 +187,9 @@ class Round:
             self._move(RoundEvent.COUNTS_IN_RANGE)
         elif self.phase is Phase.DECRYPTING and decryption.spoiled:
             self._move(RoundEvent.COUNTS_OUT_OF_RANGE)
+            # After a restart, a holder that has answered only the second set cannot give one.
+            partials = msgspec.msgpack.encode(decryption.signed_partials)
+            self._outlet.save(_SPOILED_PARTIALS_KEY, partials)
             self.ask(self.unproven_senders())
 
     def _on_submission(self, signed: Signed, submission: messages.AnySubmission) -> None:
@@ -187,11 +200,15 @@ class Round:
             try:
                 self._fleet.checked_votes(name, submission)
             except CryptoError as error:
-                self._excluded.add(name)
-                self._faults.setdefault(name, f"signed an invalid submission: {error}")
+                self._exclude(name, f"signed an invalid submission: {error}")
                 raise
             self.submissions[name] = signed.payload
         self._outlet.send(name, messages.Receipt(self.context))
+
+    def _exclude(self, name: str, fault: str) -> None:
+        """This round no longer waits for that node's submission."""
+        self._excluded.add(name)
+        self._faults.setdefault(name, fault)
 
     def _selection_in(self, payload: bytes) -> messages.Selection:
         signed = self._outlet.identity.open(payload, self._fleet.roster)
@@ -202,7 +219,11 @@ class Round:
         return selection
 
     def close_if_due(self, expected: Callable[[], Set[str]], overdue: bool) -> None:
-        """Name the set. One that a holder has answered comes first: we may have forgotten it."""
+        """Name the set.
+
+        A set that a holder has already answered comes first, since that holder refuses any other.
+        This happens when the aggregator has lost its state.
+        """
         if self.phase is not Phase.COLLECTING or len(self.ready) < self.threshold:
             return
         for answered in filter(None, self.ready.values()):
@@ -231,7 +252,7 @@ class Round:
         self._decrypt(selection).begin(self._quorum_of(holders), self._can_attest)
 
     def _quorum_of(self, holders: Iterable[str]) -> list[str]:
-        """Only a quorum decrypts, in turns, unless one of them fails to answer."""
+        """The holders to ask first. They take turns, and those with a proven fault come last."""
         step, count = self._fleet.current.state.step, len(self._holders)
         return sorted(
             holders,

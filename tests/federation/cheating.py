@@ -6,6 +6,7 @@ from gmpy2 import invert
 from edgedetect_shared.crypto.numbers import digest, random_below
 from edgedetect_shared.crypto.paillier import Encryptor
 from edgedetect_shared.protocol import messages as m
+from edgedetect_shared.protocol.constants import MAX_MESSAGE_BYTES
 from edgedetect_shared.protocol.roster import AGGREGATOR
 
 
@@ -78,6 +79,13 @@ def spoil(world, name, answer):
         )
     elif answer == "silence":
         sender.prove_votes = lambda: None
+
+
+def padded(world, name, payload):
+    """The same message, signed again with an unknown field that all but fills the size limit."""
+    body = msgspec.msgpack.decode(msgspec.msgpack.decode(payload[1:])[1])
+    padding = bytes(MAX_MESSAGE_BYTES - len(payload) - 50)
+    return world.identity(name).seal(body | {"padding": padding})
 
 
 def as_before_attestations(world, name):

@@ -1,5 +1,6 @@
 """Attested sums and folded partial decryptions: what they save, and that they give nothing away."""
 
+import msgspec
 import numpy as np
 import pytest
 from msgspec.structs import replace
@@ -18,6 +19,7 @@ from tests.federation.cheating import (
     collect,
     forge,
     only,
+    padded,
     refusal,
     selection,
 )
@@ -77,6 +79,22 @@ def test_a_round_ends_without_a_shortcut_that_never_arrives(world, lost):
     world.intercept = intercept
     world.train(1, seconds=4)
     assert world.step == 1 and not faults(world)
+
+
+@pytest.mark.parametrize("kind", [m.Submission, m.Partial])
+def test_a_message_that_is_padded_until_it_cannot_be_passed_on_stalls_no_round(world, kind):
+    def intercept(receiver, payload):
+        if msgspec.msgpack.decode(payload[1:])[0] != "pi-1":
+            return payload
+        body = world.read(payload)
+        if isinstance(body, m.CountsProof):  # So that the partial decryptions go out in full.
+            return None
+        return padded(world, "pi-1", payload) if isinstance(body, kind) else payload
+
+    world.intercept = intercept
+    world.train(1, seconds=4)
+    assert world.step == 1
+    assert faults(world) == {"pi-1": ["proven fault: signed a message with padding"]}
 
 
 class TestAnAttestedSum:

@@ -30,6 +30,7 @@ def test_the_cheat_is_named_and_rounds_go_on_as_if_it_had_sent_nothing(tmp_path,
     assert world.step == 3 and len(states) == len(world.heads()) == 1
     assert at_fault(world) == [cheat]
     assert "spoiled a sum" in node_status(world.aggregator, cheat).problems[0]
+    assert world.disks[AGGREGATOR].keys() == honest.disks[AGGREGATOR].keys()
     assert not any(key.startswith(("submission", "selection")) for key in world.disks[AGGREGATOR])
     world.start(AGGREGATOR)
     world.train(1)
@@ -58,6 +59,25 @@ def test_the_round_goes_on_after_the_aggregator_restarts_between_the_two_sums(wo
     world.start(AGGREGATOR)
     world.run(4)
     assert world.step == 1
+
+
+def test_a_cheat_that_holds_a_share_cannot_stall_the_round_through_that_restart(world):
+    """The holder that stands in for the cheat knows only the second set, and refuses the first."""
+    spoil(world, "pi-0", "silence")
+
+    def intercept(receiver, payload):
+        body = world.read(payload)
+        if isinstance(body, m.LeaveOut):
+            world.stop("pi-0")
+        return None if isinstance(body, m.Vouch) else payload
+
+    world.intercept = intercept
+    world.train(1, seconds=4)
+    assert len(world.sent(m.Partial, by="pi-3")) == 1 and world.step == 0
+    world.intercept = lambda _, payload: payload
+    world.start(AGGREGATOR)
+    world.run(8)
+    assert world.step == 1 and at_fault(world) == ["pi-0"]
 
 
 @pytest.mark.parametrize("obstacle", ["too few", "too large"])

@@ -18,6 +18,8 @@ _BODIES: dict[str, msgspec.msgpack.Decoder[Body]] = {
 }
 _NODE_BODIES: msgspec.msgpack.Decoder[Body] = msgspec.msgpack.Decoder(FromNode)
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+# Room for the frame around a body, and for a few fields that a later release may add.
+_MAX_BYTES_BEYOND_BODY = 1024
 
 
 class RejectedError(Exception):
@@ -35,6 +37,11 @@ class Signed:
     @property
     def digest(self) -> bytes:
         return digest("payload", self.payload)
+
+    @property
+    def is_padded(self) -> bool:
+        """Unknown fields are ignored, so the limits on the known ones do not bound the payload."""
+        return len(self.payload) > len(msgspec.msgpack.encode(self.body)) + _MAX_BYTES_BEYOND_BODY
 
 
 @dataclass(frozen=True)
