@@ -16,7 +16,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.client import Client, MQTTMessage, MQTTMessageInfo
 from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
 
@@ -37,6 +37,8 @@ KEEPALIVE_SECONDS = 30
 MAX_RECONNECT_SECONDS = (10, 20)
 # What a message is charged beyond its payload, so that empty ones cannot fill memory either.
 MESSAGE_OVERHEAD = 200
+# On a slow link, a message of this size may be asked for again before its first copy has left.
+LARGE_MESSAGE_BYTES = 64 << 10
 CLOSED_EARLY = "it closed the connection, so this certificate may be revoked or expired"
 
 
@@ -82,6 +84,8 @@ class Transport:
         self._inbox: queue.SimpleQueue[tuple[bytes, float, str] | None] = queue.SimpleQueue()
         self._subscribed = threading.Event()
         self._fresh = False
+        # The last large message that was published, by the hash of its topic and payload.
+        self._last_large: tuple[int, MQTTMessageInfo] | None = None
         self._client = client = TimedClient(CallbackAPIVersion.VERSION2, bundle.membership.name)
         if self.broker.tls:
             client.tls_set_context(tls_context(bundle))
@@ -159,10 +163,21 @@ class Transport:
     def publish(self, topic: str, payload: bytes, *, retain: bool = False) -> None:
         if len(payload) > MAX_MESSAGE_BYTES:
             self.counters["dropped_messages"] += 1
-        elif self.connected:
+        elif self.connected and not self._is_still_leaving(topic, payload):
             sent = self._client.publish(topic, payload, retain=retain)
             if sent.rc == MQTTErrorCode.MQTT_ERR_SUCCESS:
                 self._count("sent", topic, payload)
+                if len(payload) >= LARGE_MESSAGE_BYTES:
+                    self._last_large = hash((topic, payload)), sent
+
+    def _is_still_leaving(self, topic: str, payload: bytes) -> bool:
+        """Copies that queued behind the first would fill memory, and hold up the next round."""
+        if not self._last_large or self._last_large[0] != hash((topic, payload)):
+            return False
+        try:
+            return not self._last_large[1].is_published()
+        except RuntimeError:  # It was lost with an earlier connection.
+            return False
 
     def _count(self, direction: str, topic: str, payload: bytes) -> None:
         length = 2 + len(topic) + len(payload)
