@@ -11,12 +11,22 @@ import psutil
 import pytest
 from msgspec.structs import replace
 
-from edgedetect_agent.federation.handover import STANDBY_MODULE, DiskWatch
+from edgedetect_agent.federation.config import FleetConfig, WorkerOrders
+from edgedetect_agent.federation.handover import (
+    STANDBY_MODULE,
+    DiskWatch,
+    StandbyOrders,
+    order_digest,
+)
+from edgedetect_agent.federation.node_status import WorkerStatus
+from edgedetect_agent.federation.standby import Standby
 from edgedetect_agent.storage.node_store import NodeStore
 from edgedetect_lab import traffic
 from edgedetect_lab.starter.demo import site_traffic
-from edgedetect_shared.protocol.roster import AGGREGATOR, BROKER
-from tests.federation.live import stored
+from edgedetect_shared.protocol.bundle import Bundle
+from edgedetect_shared.protocol.roster import AGGREGATOR, BROKER, OPERATOR
+from tests.federation.keys import SMALL_BITS
+from tests.federation.live import connected, stored
 from tests.federation.test_privileges import DAC_OVERRIDE, permitted
 
 SHORT_WAIT = 2
@@ -114,6 +124,54 @@ def test_a_fleet_on_standby_trains_when_a_label_is_given(live):
     for thread in Path(f"/proc/{worker.pid}/task").iterdir():
         assert permitted((thread / "status").read_text()) in (0, DAC_OVERRIDE)
     assert "Traceback" not in "".join(map(fleet.processes.log, fleet.names))
+
+
+@pytest.mark.extended
+def test_a_node_on_standby_catches_up_although_nothing_is_sent_to_it_twice(live):
+    fleet = live("a", "b", "c", "d", "e", bits=SMALL_BITS)
+    fleet.schedule |= {"retry_seconds": 3000, "deadline_seconds": 1}
+    for name in (BROKER, AGGREGATOR, *"abcd"):
+        fleet.start(name)
+    fleet.start("e", standby_after_seconds=SHORT_WAIT)
+    fleet.wait_until_level()
+    wait_for_standby(fleet, "e")
+    worker = worker_of(fleet, "e")
+    worker.suspend()
+    try:
+        # This drops the node's connection, so that the round's messages do not wait for it.
+        fleet.kill(BROKER)
+        fleet.start(BROKER)
+        with fleet.remote() as remote:
+            remote.train(1)
+        fleet.wait_for_status(lambda status: status.step == 1)
+    finally:
+        worker.resume()
+    assert fleet.wait_until_level().step == 1
+
+
+def test_an_order_that_the_aggregator_forwards_ends_standby_and_goes_to_the_worker(live):
+    """It does so only if the node has failed to store it. A heartbeat would bring it again."""
+    fleet = live("a", "b", "c", bits=SMALL_BITS)
+    fleet.start(BROKER)
+    topics = Bundle.load(fleet.folder.bundle("a")).topics
+    disk = DiskWatch(str(fleet.path / "site.db"), [])
+    known = {order_digest(topics.order("allow"), b"an order")}
+    orders = WorkerOrders(state_dir=fleet.path, fleet=FleetConfig(bundle=fleet.folder.bundle("a")))
+    standby = Standby(orders, StandbyOrders(WorkerStatus(), {}, {}, b"the roster", known, disk))
+    standby.transport.start()
+    try:
+        assert standby.transport.wait_until_connected(60)
+        with connected(fleet.folder.bundle(OPERATOR), "#") as operator:
+            operator.publish(topics.order("allow"), b"an order")
+            fleet.wait(lambda: standby.transport.counters["payload_bytes_received"])
+        while not standby.transport.idle:
+            assert not standby.step()
+        with connected(fleet.folder.bundle(AGGREGATOR), "#") as aggregator:
+            aggregator.publish(topics.sent_to("a"), b"an order")
+            fleet.wait(standby.step, 20)
+    finally:
+        standby.transport.stop()
+    assert standby.new_message == b"an order"
 
 
 @pytest.mark.extended

@@ -3,6 +3,7 @@
 Nothing here has to survive a crash: the worker's state is on disk before it goes on standby.
 """
 
+import hashlib
 import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
@@ -32,6 +33,11 @@ def subscriptions(topics: Topics, name: str) -> list[str]:
     return [topics.order("+"), topics.labels(name), topics.everyone, topics.sent_to(name)]
 
 
+def order_digest(topic: str, payload: bytes) -> bytes:
+    """It covers the topic, since the aggregator forwards an order only to a node that lacks it."""
+    return hashlib.sha256(topic.encode() + b"\0" + payload).digest()
+
+
 class DiskWatch(msgspec.Struct):
     """Notices a new incident, label or model in the site's store, and files that come or go."""
 
@@ -56,7 +62,7 @@ class DiskWatch(msgspec.Struct):
 
 
 class StandbyOrders(msgspec.Struct):
-    """`known_orders` are the hashes of the operator's orders that the worker has carried out.
+    """`known_orders` are the digests of the operator's orders that the worker has handled.
 
     `heartbeat` is the worker's last one, and `facts` the part of its status that stays the same.
     """
@@ -70,8 +76,12 @@ class StandbyOrders(msgspec.Struct):
 
 
 class WakeOrders(msgspec.Struct):
-    """The two clocks, as they stood when standby ended. Both run on through the change."""
+    """The two clocks are as they stood when standby ended, and both run on through the change.
+
+    `message` is the one that ended standby, if any did. The worker handles it once it is connected.
+    """
 
     status: WorkerStatus
     monotonic: float
     process_time: float
+    message: bytes = b""

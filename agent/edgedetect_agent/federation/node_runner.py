@@ -1,7 +1,6 @@
 """Runs a node's state machine against the broker, the disk and the site."""
 
 import contextlib
-import hashlib
 import logging
 import time
 from collections import deque
@@ -17,6 +16,7 @@ from edgedetect_agent.federation.handover import (
     DiskWatch,
     StandbyOrders,
     WakeOrders,
+    order_digest,
     subscriptions,
 )
 from edgedetect_agent.federation.hosts import Host
@@ -91,6 +91,7 @@ class NodeRunner:
         self._reported: object = None
         self._version, self._last_news = version("edgedetect"), time.monotonic()
         self._known_orders: deque[bytes] = deque(maxlen=KNOWN_ORDERS)
+        self._waking_message = b""
         self._share_path = config.fleet.share or bundle.folder / SHARE_FILE
         # A bundle from before a rollback holds a model that the roster no longer names.
         with contextlib.suppress(RejectedError):
@@ -114,6 +115,9 @@ class NodeRunner:
             protocol.outbox.hurry()
             protocol.costs.hurry()
             self._beat_due = self._chores_due = 0.0
+            if message := self._waking_message:
+                self._waking_message = b""
+                self._handle(message, time.monotonic())
         self._do_what_is_due()
         self._flush()
         if transport.idle:
@@ -122,14 +126,20 @@ class NodeRunner:
             self._meter.rest()
         wait = min(self._beat_due, self._chores_due) - time.monotonic()
         if (payload := transport.receive(max(wait, 0))) is not None:
-            if protocol.resting:
-                self._meter.restart()
-            self._meter.arrived = transport.arrived
-            protocol.receive(payload)
-            self._flush()
-            self._note_news(payload)
+            self._handle(payload, transport.arrived)
+            self._remember_order(transport.topic, payload)
 
-    def count_waking(self, waking: WakeOrders) -> None:
+    def _handle(self, payload: bytes, arrived: float) -> None:
+        if self._protocol.resting:
+            self._meter.restart()
+        self._meter.arrived = arrived
+        self._protocol.receive(payload)
+        self._flush()
+        self._last_news = time.monotonic()
+
+    def take_over(self, waking: WakeOrders) -> None:
+        """From the standby process, before the first step."""
+        self._waking_message, waking.message = waking.message, b""
         self._meter.waking = {
             "wake_seconds": time.monotonic() - waking.monotonic,
             "wake_cpu_seconds": time.process_time() - waking.process_time,
@@ -171,11 +181,10 @@ class NodeRunner:
         is_between_rounds = self._protocol.resting or quiet_seconds >= ABANDONED_SECONDS
         return is_between_rounds and quiet_seconds >= config.standby_after_seconds
 
-    def _note_news(self, payload: bytes) -> None:
-        self._last_news, topics = time.monotonic(), self._bundle.topics
-        from_aggregator = topics.everyone, topics.sent_to(self._bundle.identity.name)
-        if self.transport.topic not in from_aggregator:
-            self._known_orders.append(hashlib.sha256(payload).digest())
+    def _remember_order(self, topic: str, payload: bytes) -> None:
+        topics = self._bundle.topics
+        if topic not in (topics.everyone, topics.sent_to(self._bundle.identity.name)):
+            self._known_orders.append(order_digest(topic, payload))
 
     def close(self) -> None:
         self.transport.stop()

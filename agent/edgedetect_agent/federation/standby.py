@@ -5,7 +5,6 @@ or on disk, it becomes the full worker again. To the fleet that is a quick resta
 any restart the aggregator repeats what it asked and the broker repeats the operator's orders.
 """
 
-import hashlib
 import logging
 import secrets
 import time
@@ -17,6 +16,7 @@ from edgedetect_agent.federation.handover import (
     WORKER_MODULE,
     StandbyOrders,
     WakeOrders,
+    order_digest,
     subscriptions,
 )
 from edgedetect_shared.crypto.signing import Signer
@@ -40,7 +40,7 @@ class Standby:
         wanted = subscriptions(topics, self._member.name)
         self.transport = Transport(credentials, wanted, INBOX_BYTES)
         self._handed, self._heartbeat_seconds = handed, orders.fleet.heartbeat_seconds
-        self._known = {*handed.known_orders, hashlib.sha256(handed.signed_roster).digest()}
+        self.new_message = b""
         self._session, self._sequence = secrets.token_hex(8), 0
         self._beat_due, self._ends_at = 0.0, time.monotonic() + LONGEST_STANDBY_SECONDS
 
@@ -64,11 +64,18 @@ class Standby:
             release_freed_memory()
         payload = transport.receive(max(min(self._beat_due - now, CHORE_SECONDS), 0))
         if payload is not None:
-            if hashlib.sha256(payload).digest() not in self._known:
+            if not self._is_known(payload):
+                self.new_message = payload
                 return "a message has come from the fleet"
             # Whoever repeats an order waits for a heartbeat that acknowledges it.
             self._beat_due = now
         return None
+
+    def _is_known(self, payload: bytes) -> bool:
+        handed, topic = self._handed, self.transport.topic
+        return (
+            payload == handed.signed_roster or order_digest(topic, payload) in handed.known_orders
+        )
 
     def _send_heartbeat(self) -> None:
         self._sequence += 1
@@ -93,7 +100,7 @@ def main() -> None:
     while not (reason := standby.step()):
         daemon.progressed(standby.transport.peer)
     log.info("The fleet worker wakes, because %s.", reason)
-    waking = WakeOrders(handed.status, time.monotonic(), time.process_time())
+    waking = WakeOrders(handed.status, time.monotonic(), time.process_time(), standby.new_message)
     standby.transport.stop()
     daemon.become(WORKER_MODULE, waking)
 

@@ -59,7 +59,7 @@ def _serve(orders: WorkerOrders, daemon: Parent) -> None:
             daemon.progressed(node.transport.peer)
         return
     if waking:
-        node.count_waking(waking)
+        node.take_over(waking)
     while not (standby := node.standby_orders()):
         node.step()
         daemon.progressed(node.transport.peer)

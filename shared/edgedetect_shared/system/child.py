@@ -189,8 +189,12 @@ class Parent:
         os.execve(sys.executable, _command(module), environment)
 
     def handed_over(self, kind: type[Orders]) -> Orders | None:
-        """What was given to `become`, or None in a child that its parent has just started."""
-        return msgspec.msgpack.decode(self._handover, type=kind) if self._handover else None
+        """What was given to `become`, or None in a child that its parent has just started.
+
+        It may be large, so it is given only once and not kept.
+        """
+        content, self._handover = self._handover, None
+        return msgspec.msgpack.decode(content, type=kind) if content else None
 
     def listen(self, on_note: Callable[[bytes], None]) -> None:
         """In the background. The process ends at once when its parent hangs up."""
