@@ -80,6 +80,29 @@ def test_a_cheat_that_holds_a_share_cannot_stall_the_round_through_that_restart(
     assert world.step == 1 and at_fault(world) == ["pi-0"]
 
 
+@pytest.mark.parametrize(
+    ("holders", "moment"), [(3, m.Partial), (5, m.VoteProof), (6, m.LeaveOut), (7, m.CheckCounts)]
+)
+def test_any_committee_with_a_server_outlasts_a_cheat_and_a_restart(tmp_path, holders, moment):
+    names = ["server", *(f"pi-{index}" for index in range(holders - 1))]
+    world, restarts = World(tmp_path, 7, servers=["server"], holders=names), []
+    assert set(world.folder.roster.holders) == set(names)
+    spoil(world, "pi-0", "silence")
+
+    def intercept(receiver, payload):
+        if restarts or not isinstance(world.read(payload), moment):
+            return payload
+        restarts.append(world.now)
+        world.wire.clear()
+        world.start(AGGREGATOR)
+        world.start("server")
+        return None
+
+    world.intercept = intercept
+    world.train(1, seconds=8)
+    assert restarts and world.step == 1 and len(world.heads()) == 1 and at_fault(world) == ["pi-0"]
+
+
 @pytest.mark.parametrize("obstacle", ["too few", "too large"])
 def test_a_round_that_cannot_go_on_says_why_and_waits_for_the_operator(
     tmp_path, monkeypatch, obstacle
