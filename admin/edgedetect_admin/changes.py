@@ -360,5 +360,5 @@ def _check_model(model: Model) -> None:
     ):
         raise UserError(
             f"A model of {model.parameters:,} parameters does not fit in the fleet's messages, "
-            f"which hold at most {MAX_MESSAGE_BYTES >> 20} MB. Use fewer hidden units."
+            f"which hold at most {MAX_MESSAGE_BYTES >> 20} MiB. Use fewer hidden units."
         )

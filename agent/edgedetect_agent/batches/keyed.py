@@ -132,7 +132,7 @@ class KeyedTable:
         self.rows: Records = untouched(capacity, dtype)
         self._keys: Keys = np.empty(0, dtype=np.uint64)
         self.slots: Indices = np.empty(0, dtype=np.intp)
-        # The slots that were in use and no longer are. All others that are free lie above them.
+        # Slots to reuse. Those that were never used are all above these and the ones in use.
         self._freed: Indices = np.empty(0, dtype=np.intp)
 
     def __len__(self) -> int:

@@ -67,9 +67,9 @@ class Decoder:
         self,
         clock: FileClock | LiveClock | None = None,
         on_payloads: Callable[[Payloads], None] | None = None,
-        is_backed_up: Callable[[], bool] = bool,
+        is_backed_up: Callable[[], bool] = lambda: False,
     ) -> None:
-        """`is_backed_up` tells whether what the listener made of the payloads is piling up."""
+        """`is_backed_up` tells whether too many events from the payloads are waiting to be read."""
         self._is_backed_up = is_backed_up
         self.frames = 0
         self.skipped: Counter[str] = Counter()

@@ -49,9 +49,9 @@ def check_readable(paths: Iterable[Path]) -> None:
 
 
 def _keep_heap() -> None:
-    """Or malloc would give each batch's memory back to the kernel, and fault it in for the next.
+    """Stop malloc from giving each batch's memory back to the kernel, which is slow to get again.
 
-    It keeps up to twice the size of the largest block that was ever freed.
+    malloc keeps up to twice the size of the largest block that was ever freed, so this frees one.
     """
     bytes(3 << 20)
 
@@ -104,7 +104,7 @@ def _parse(chunks: Iterator[list[bytes]], name: str) -> Iterator[Frames]:
     for pieces in chunks:
         parser = parser or _parser_for(b"".join(pieces)[:4], name)
         data, position = b"".join((rest, *pieces, PADDING)), 0
-        # Or the chunk would be in memory twice for as long as its packets are examined.
+        # Without this, the chunk would be in memory twice while its packets are examined.
         pieces.clear()
         while True:
             frames, reached = parser.parse(data, position)

@@ -14,6 +14,7 @@ from edgedetect_agent.devices.device import DAY, HOUR
 MAX_DESTINATIONS, MAX_PER_DEVICE = 32_768, 2048
 _STRIDE = 8192
 _RETURN_ADVANTAGE = 30 * DAY
+# This takes only ASCII text, and the readers of DNS, TLS and HTTP give no other in a name.
 _DOMAIN = np.dtype("S48")
 
 # This is also how they are stored. A longer domain is cut, and `address` is the latest one used.

@@ -47,7 +47,7 @@ log = logging.getLogger(__name__)
 OFFER_SECONDS = 300
 # A round of which nothing was heard for this long was given up, so it does not keep a node awake.
 ABANDONED_SECONDS = 3600
-# The broker holds five orders for a node. One that is forgotten here costs only a needless waking.
+# The broker repeats up to five orders to a node. If one is forgotten, it wakes the node needlessly.
 KNOWN_ORDERS = 32
 # Of the daemon's status, what is kept with each round: detection goes on during training.
 LIVE_FIGURES = "inference_median_seconds", "inference_p99_seconds"

@@ -97,6 +97,7 @@ def _doubling_passes(runs: Runs) -> Iterator[tuple[Indices, int]]:
 
 def _tallies(packets: Records, size: Array, flags: Array, forward: Mask, turns: Mask) -> Array:
     """What each packet adds to COUNTS, as a column of words that hold four counts each."""
+    # A packet's kind has 3 bits of traits, 4 of TCP flags, 3 of size class and 1 of direction.
     traits = (packets["dns_failure"].view("u1") << 2 | packets["fragment"].view("u1") << 1) | turns
     kinds = (traits << 4 | flags & 0xF).astype(np.intp) << 4
     kinds |= _SIZE_CLASS.take(size, mode="clip") << 1 | forward
@@ -105,7 +106,7 @@ def _tallies(packets: Records, size: Array, flags: Array, forward: Mask, turns: 
 
 
 def _all_tallies() -> Array:
-    """For each kind of packet, as `_tallies` numbers them."""
+    """The table that `_tallies` reads, with a column of words for each kind of packet."""
     traits, flags, size_class, forward = np.indices((8, 16, 8, 2)).reshape(4, -1)
     counted = {
         "fwd_packets": forward == 1,

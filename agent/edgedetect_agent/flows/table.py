@@ -127,7 +127,7 @@ class FlowTable:
             )
         )
         self._due[due] = _NOT_DUE
-        # An early snapshot's place is first filled from slot 0.
+        # Early snapshots are not in the table. Slot 0 stands in until `_with_early` replaces it.
         sources = np.concatenate([np.zeros(len(early), dtype=np.intp), due])
         for piece in _pieces(order):
             yield _with_early(rows.take(sources[piece]), piece, early)

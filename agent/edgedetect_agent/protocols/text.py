@@ -19,5 +19,5 @@ def host_name(raw: bytes) -> str:
 
 
 def is_name(host: str) -> bool:
-    """An HTTP host or a hello's name may be an address, which no name's last label looks like."""
+    """False for an address, which an HTTP host or a hello may give in place of a name."""
     return bool(host) and not host[-1].isdigit() and ":" not in host
