@@ -162,3 +162,25 @@ def test_the_settings_of_a_method_are_added_to_those_of_the_series(arrays, tmp_p
     alone = edgedetect.simulate(arrays, rounds=2, settings={"local_steps": 2, "momentum": 0.5})
     assert series.runs[0].scores == alone.scores
     assert edgedetect.report(series, tmp_path / "b").exists()
+
+
+def test_a_series_refuses_its_last_method_before_it_runs_the_first(arrays, tmp_path):
+    methods = [{"aggregate": "mean"}, {"aggregate": "multi-krum"}]
+    with pytest.raises(UserError, match="needs 4 clients"):
+        edgedetect.experiment(arrays, tmp_path, methods=methods, clients=3, simulated=True)
+    assert not list(tmp_path.iterdir())
+
+
+def test_natural_clients_are_counted_before_their_groups_are_checked(arrays, tmp_path):
+    table = as_columns(*arrays) | {"site": [f"site {n % 12}" for n in range(1_000)]}
+    options = {"split": "column:site", "aggregate": "median", "group_size": 20}
+    with pytest.raises(UserError, match="there may be only 12"):
+        edgedetect.experiment(table, tmp_path, encryption="none", **options)
+
+
+@pytest.mark.slow
+def test_a_rule_in_groups_can_be_compared_with_the_mean(arrays, tmp_path):
+    methods = [{"aggregate": "mean"}, {"aggregate": "median"}]
+    options = {"group_size": 2, "rounds": 1, "simulated": True}
+    series = edgedetect.experiment(arrays, tmp_path, methods=methods, **options)
+    assert ["group size 2" in run.method for run in series.runs] == [False, True]

@@ -9,6 +9,8 @@ import edgedetect
 from edgedetect import UserError
 from edgedetect_agent.models.starter import load_detector_model
 from edgedetect_lab.simulation.scenario import Scenario
+from edgedetect_shared.learning import ClientState, GlobalState
+from edgedetect_shared.learning.client import local_step
 from edgedetect_shared.model.architecture import ArchitectureNetwork, Perceptron
 from edgedetect_shared.model.network import Network, softmax
 from tests.methods import rules
@@ -173,3 +175,13 @@ def test_a_deep_model_is_saved_whole(table, tmp_path):
     scores = edgedetect.evaluate(tmp_path / "deep.model", table).scores
     assert scores == edgedetect.evaluate(trained, table).scores
     assert scores.accuracy > 0.9
+
+
+@pytest.mark.parametrize("rule", ["error-feedback", "sign"])
+def test_a_daemons_client_says_that_its_training_diverged(rule):
+    model = load_detector_model(None)
+    settings = Scenario(compression=rule, changes=("proximal=1000", "local_steps=100")).settings()
+    rows, labels = np.ones((8, len(model.columns)), np.float32), np.arange(8) % 2
+    states = GlobalState.start(model), ClientState.start(model)
+    with np.errstate(all="ignore"), pytest.raises(UserError, match="training diverged"):
+        local_step(model, *states, rows, labels, settings, seed=0)

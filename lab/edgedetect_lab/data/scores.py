@@ -77,6 +77,11 @@ class Scores:
         return dict(vars(self))
 
 
+def column_name(title: str) -> str:
+    """The key in JSON and CSV of a figure that `Scores.overall` names for people."""
+    return title.lower().replace(" ", "_")
+
+
 def confusion_matrix(labels: Integers, predicted: Integers, classes: int) -> Integers:
     """A row for each true class and one for unknown attacks, and a column for each verdict."""
     pairs = labels.astype(np.intp) * classes + predicted

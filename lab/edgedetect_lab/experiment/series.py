@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from edgedetect_admin.changes import deal_with_progress
-from edgedetect_lab.data.hold_out import HoldOut
+from edgedetect_lab.data.hold_out import HoldOut, Parts
 from edgedetect_lab.data.reading import ReadingOptions
 from edgedetect_lab.data.scores import Scores
 from edgedetect_lab.data.splits import grouping_of
@@ -30,7 +30,6 @@ from edgedetect_lab.runs.record import MAX_RUNS, RUN_FILE
 from edgedetect_lab.runs.simulated import settings_of, simulate_and_record
 from edgedetect_lab.simulation.scenario import Scenario
 from edgedetect_shared.errors import UserError
-from edgedetect_shared.system.extras import needing_extra
 
 log = logging.getLogger(__name__)
 
@@ -83,32 +82,32 @@ def run_series(
     progress: Progress = _no_progress,
 ) -> Series:
     """`output` is a new folder. Each of several runs goes to METHOD/seed-N in it once it ends."""
-    if any(each.reads_conditions for each in methods):
-        # An adaptive rule may be compared with rules that would refuse a battery or a bandwidth.
-        methods = [
-            each if each.reads_conditions else replace(each, battery=(), bandwidth=())
-            for each in methods
-        ]
+    methods = _without_unused_options(methods)
     names = distinguishing_names([settings_of(replace(each, seed=0)) for each in methods])
     total = len(methods) * len(seeds)
     _check_series(output, names, seeds)
-    _check_methods(methods, clients, link, simulated)
-    load = lru_cache(1)(
-        partial(
-            load_rows,
-            data,
-            hold_out or HoldOut(),
-            reading or ReadingOptions(),
-            label_files=label_files,
-        )
-    )
+    if simulated and link.is_limited:
+        raise UserError("A simulation has no network, so it cannot limit the link.")
+    check_link(link)
+    part, reading = hold_out or HoldOut(), reading or ReadingOptions()
+    read = lru_cache(1)(partial(load_rows, data, part, reading, label_files=label_files))
+
+    def load(split: str, seed: int) -> Parts:
+        # A test file is the same for every seed, so it is read once.
+        return read(split, 0 if part.file else seed)
+
+    # The last method must not be refused only after the others have run.
+    for method in methods:
+        if grouping_of(method.split):
+            _check_method(with_clients(method, load(method.split, seeds[0]), clients), simulated)
+        else:
+            _check_method(replace(method, clients=clients or method.clients), simulated)
     # Finding a key takes seconds, and these keys protect nothing beyond the series.
     dealer = cache(deal_with_progress)
     runs: list[FinishedRun] = []
     for seed in seeds:
         for number, (name, method) in enumerate(zip(names, methods, strict=True), 1):
-            # A test file is the same for every seed, so it is read once.
-            parts = load(method.split, 0 if hold_out and hold_out.file else seed)
+            parts = load(method.split, seed)
             scenario = with_clients(replace(method, seed=seed), parts, clients)
             folder = output / _folder_name(number, name) / f"seed-{seed}" if total > 1 else output
             log.info("Run %d of %d: %s, seed %d.", len(runs) + 1, total, name, seed)
@@ -129,6 +128,20 @@ def run_series(
     return Series(comparison.report if comparison else report, runs, comparison)
 
 
+def _without_unused_options(methods: Sequence[Scenario]) -> Sequence[Scenario]:
+    """A method that needs an option may be compared with methods that would refuse it."""
+    if any(each.reads_conditions for each in methods):
+        methods = [
+            each if each.reads_conditions else replace(each, battery=(), bandwidth=())
+            for each in methods
+        ]
+    if any(each.group_size > 1 and not each.aggregation.sums_only for each in methods):
+        methods = [
+            replace(each, group_size=1) if each.aggregation.sums_only else each for each in methods
+        ]
+    return methods
+
+
 def _check_series(output: Path, names: Sequence[str], seeds: Sequence[int]) -> None:
     if not 1 <= (total := len(names) * len(seeds)) <= MAX_RUNS:
         raise UserError(f"A series has 1 to {MAX_RUNS:,} runs, and this one would have {total:,}.")
@@ -139,26 +152,19 @@ def _check_series(output: Path, names: Sequence[str], seeds: Sequence[int]) -> N
     if output.exists() and (not output.is_dir() or any(output.iterdir())):
         raise UserError(f"{output} exists and is not an empty folder. Name a new one.")
     if total > 1:
-        # The comparison at the end needs it, and by then hours may have passed.
-        with needing_extra("lab"):
-            import_module("matplotlib")
+        # The comparison at the end needs matplotlib, and by then hours may have passed.
+        import_module("edgedetect_lab.report.figures")
     # A folder that cannot be made should fail now, and not after the training.
     output.mkdir(parents=True, exist_ok=True)
 
 
-def _check_methods(
-    methods: Sequence[Scenario], clients: int | None, link: Link, simulated: bool
-) -> None:
-    if simulated and link.is_limited:
-        raise UserError("A simulation has no network, so it cannot limit the link.")
-    for method in (replace(each, clients=clients or each.clients) for each in methods):
-        if simulated:
-            method.check_cipher(method.encryption)
-        else:
-            plan.check(method)
-            if not grouping_of(method.split):
-                check_fits(method.clients)
-    check_link(link)
+def _check_method(method: Scenario, simulated: bool) -> None:
+    if simulated:
+        method.check_cipher(method.encryption)
+        method.check_groups()
+    else:
+        plan.check(method)
+        check_fits(method.clients)
 
 
 def _folder_name(number: int, method: str) -> str:

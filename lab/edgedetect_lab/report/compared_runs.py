@@ -1,6 +1,5 @@
 """Reads the runs of a comparison, and sorts them into methods."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +7,8 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import NamedTuple, Self
 
-from edgedetect_lab.runs.clients import client_summaries, known, mean, mean_of_all
+from edgedetect_lab.data.scores import column_name
+from edgedetect_lab.runs.clients import client_summaries, known, mean, mean_of_all, natural_order
 from edgedetect_lab.runs.methods import differ_only_in_files, distinguishing_names, method_settings
 from edgedetect_lab.runs.record import MAX_RUNS, RUN_FILE, Figures, Point, Run, load
 from edgedetect_shared.errors import UserError
@@ -94,10 +94,6 @@ class Method:
         return {step: Spread.of(values[step]) for step in whole}
 
 
-def column_name(title: str) -> str:
-    return title.lower().replace(" ", "_")
-
-
 def read_methods(sources: Sources) -> list[Method]:
     """Runs that differ only in their seed are one method."""
     listed = sources.items() if isinstance(sources, Mapping) else sources
@@ -150,4 +146,4 @@ def _records(source: Path) -> Iterator[Path]:
             f"{source} holds no finished run. Name the folder of an experiment, or the file of "
             "`simulate --record`."
         )
-    return iter(sorted(found, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(12), str(path))))
+    return iter(sorted(found, key=natural_order))

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from edgedetect_lab.report.compared_runs import Method, Sources, column_name, read_methods
+from edgedetect_lab.data.scores import column_name
+from edgedetect_lab.report.compared_runs import Method, Sources, read_methods
 from edgedetect_lab.report.files import PAGE_FILE, page_path, write_page
 from edgedetect_lab.report.tables import ReportTable, for_people
 from edgedetect_lab.runs.clients import mean

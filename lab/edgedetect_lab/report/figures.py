@@ -7,19 +7,20 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from edgedetect_lab.report.compared_runs import Method, column_name
+from edgedetect_lab.data.scores import column_name
+from edgedetect_lab.report.compared_runs import Method
 from edgedetect_shared.system.extras import needing_extra
 from edgedetect_shared.text.words import printable
+
+# They tell of every font that they read or shorten, and begin to as they are imported.
+for _library in ("fontTools", "matplotlib"):
+    logging.getLogger(_library).setLevel(logging.ERROR)
 
 with needing_extra("lab"):
     from matplotlib import rc_context, ticker
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
     from matplotlib.lines import Line2D
-
-# They tell of every font that they read or shorten.
-for _library in ("fontTools", "matplotlib"):
-    logging.getLogger(_library).setLevel(logging.ERROR)
 
 # Okabe and Ito's colours, as on the page. Markers tell the methods apart in grey print too.
 _COLOURS = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9", "#000000"

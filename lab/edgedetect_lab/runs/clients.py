@@ -7,13 +7,16 @@ from collections.abc import Iterable, Sequence
 from edgedetect_lab.runs.record import Figures, Run
 
 
+def natural_order(name: object) -> str:
+    """A sort key that puts site-2 before site-10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), str(name))
+
+
 def by_client(costs: Iterable[Figures]) -> dict[str, list[Figures]]:
-    """With site-2 before site-10."""
     rows = defaultdict(list)
     for row in costs:
         rows[str(row.get("node", ""))].append(row)
-    names = sorted(rows, key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(9), name))
-    return {name: rows[name] for name in names}
+    return {name: rows[name] for name in sorted(rows, key=natural_order)}
 
 
 def known(rows: Iterable[Figures], name: str) -> list[float]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from edgedetect_lab.data.dataset import Dataset
-from edgedetect_lab.data.scores import Scores, confusion_matrix
+from edgedetect_lab.data.scores import Scores, column_name, confusion_matrix
 from edgedetect_lab.data.splits import grouping_of
 from edgedetect_lab.simulation.prepare import Start
 from edgedetect_shared.model.arrays import Integers
@@ -40,7 +40,7 @@ def score_shards(
         )
         if confusion.any():
             figures = Scores.of_confusion(confusion, classes).overall()
-            result |= {key.lower().replace(" ", "_"): value for key, value in figures.items()}
+            result |= {column_name(key): value for key, value in figures.items()}
         results.append(result)
     return results
 

@@ -34,6 +34,10 @@ def vote_length(rule: AdditiveCompression, this_round: RoundInfo) -> int:
 
 def encode(rule: Compression, update: Floats, client: Client, this_round: RoundInfo) -> Votes:
     """A payload comes back as an array of its bytes."""
+    if not np.isfinite(update).all():
+        raise checked.fault(
+            rule, "has no update to send, because training diverged. Lower local_rate or momentum"
+        )
     sent = checked.call(rule, "encode", update, client, this_round)
     residual = checked.numbers(rule, "kept as its residual", client.residual, update.shape)
     client.residual = residual.astype(np.float32, copy=False)
