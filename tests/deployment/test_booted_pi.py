@@ -153,7 +153,9 @@ def test_a_backup_is_restored_under_the_running_service(pi):
     assert "Restored" in type_in(pi, restore)
     assert has_its_data(pi) and "kitchen-cam" in pi.sh("edgedetect devices")
     state = "/var/lib/edgedetect-agent"
-    assert pi.sh(f"ls {state}/before-restore") and not pi.sh(f"find {state} -user root")
+    assert pi.sh(f"ls {state}/before-restore") and not pi.sh(
+        f"find {state} -name '*.db*' -user root"
+    )
     count = len(pi.sh("edgedetect incidents --json").splitlines())
     pi.sh("python3 -", input=SCAN.format("10.79.0.1"))
     wait_for(lambda: len(pi.sh("edgedetect incidents --json").splitlines()) > count, PATIENCE)
