@@ -1,7 +1,9 @@
 """What the commands that train and score have in common."""
 
 import json
+import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -85,6 +87,11 @@ def check_output(output: Path, kind: OutputKind, inputs: Sequence[Path]) -> None
     if output.exists() and any(each.exists() and output.samefile(each) for each in inputs):
         raise click.BadParameter(f"{output} is one of the inputs.", param_hint="-o")
     kind.check(output)
+
+
+def prints_as_progress() -> AbstractContextManager[object]:
+    """What a user's own method prints must not end up in the JSON."""
+    return redirect_stdout(sys.stderr)
 
 
 def print_scores(scores: "Scores", as_json: bool, **extras: Any) -> None:

@@ -24,5 +24,6 @@ def command(model: Path, data: tuple[Path, ...], as_json: bool, **options: Any) 
     """
     from edgedetect import evaluate
 
-    result = evaluate(model, data, **options)
+    with _learning.prints_as_progress():
+        result = evaluate(model, data, **options)
     _learning.print_scores(result.scores, as_json, **result.facts)

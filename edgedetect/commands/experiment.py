@@ -170,9 +170,15 @@ def _run_series(
     choices = itertools.product(*(options.pop(name) or [None] for name in _REPEATABLE))
     methods = [Scenario(**dict(zip(_REPEATABLE, each, strict=True)), **options) for each in choices]
     exit_on_signals()
-    series = run_series(
-        data, output, methods, seeds=range(seed, seed + seeds), progress=_learning.progress, **how
-    )
+    with _learning.prints_as_progress():
+        series = run_series(
+            data,
+            output,
+            methods,
+            seeds=range(seed, seed + seeds),
+            progress=_learning.progress,
+            **how,
+        )
     if as_json:
         runs = [run.as_dict() for run in series.runs]
         compared = vars(series.comparison) if series.comparison else {"report": series.report}

@@ -129,9 +129,10 @@ def command(
         if path:
             _learning.check_output(path, kind, [*data, *filter(None, [hold_out.file])])
     settings = {name: value for name, _, value in (each.partition("=") for each in changes)}
-    result = simulate(
-        data, settings=settings, **_learning.table_keywords(reading, hold_out), **options
-    )
+    with _learning.prints_as_progress():
+        result = simulate(
+            data, settings=settings, **_learning.table_keywords(reading, hold_out), **options
+        )
     if output:
         result.save(output)
     if record:

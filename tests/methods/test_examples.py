@@ -58,10 +58,11 @@ def test_a_rule_of_under_30_lines_goes_from_a_script_to_a_report(table, tmp_path
     assert accuracy == pytest.approx(simulated.scores.accuracy, abs=0.04)
 
 
-def test_a_script_without_a_guard_is_told_to_add_one(table, tmp_path):
+def test_a_script_without_a_guard_is_told_to_add_one(table, tmp_path, monkeypatch):
     source = (rules.EXAMPLES / "compression_rule.py").read_text()
     (script := tmp_path / "mine.py").write_text(source.replace('__name__ == "__main__"', "True"))
     assert "would run the whole script again" in run(script, table, tmp_path / "out", status=1)
+    monkeypatch.setattr("sys.argv", [str(script), str(table), str(tmp_path / "out")])
     with pytest.raises(edgedetect.UserError, match="would run the whole script again"):
         edgedetect.simulate(table, compression=f"{script}:LargestValues")
 
@@ -94,3 +95,14 @@ def test_the_pytorch_example_in_the_simulator_and_on_daemons(table, tmp_path, cl
     model = "--architecture", f"{rules.EXAMPLES}/pytorch_cnn.py:SmallCnn"
     printed = cli("experiment", "local", table, *options, *model, "--json", env=environment).stdout
     assert json.loads(printed)["runs"][0]["accuracy"] > 0.85
+
+
+def test_what_a_rule_prints_stays_out_of_the_json(table, tmp_path):
+    source = (rules.EXAMPLES / "compression_rule.py").read_text()
+    line = "client.residual += update"
+    (script := tmp_path / "mine.py").write_text(source.replace(line, f"print('debug'); {line}"))
+    options = "--rounds=1", "--clients=3", "--json", f"--compression={script}:LargestValues"
+    command = [sys.executable, "-m", "edgedetect", "simulate", table, *options]
+    result = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "debug" in result.stderr
+    assert json.loads(result.stdout)["rows"] > 0
