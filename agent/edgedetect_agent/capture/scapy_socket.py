@@ -1,5 +1,6 @@
 """Live capture through scapy's own socket, for systems without the ring."""
 
+import gc
 import logging
 import select
 import socket
@@ -43,6 +44,8 @@ class ScapySocket(PacketSocket):
     def __init__(self, interface: str, buffer_bytes: int, expression: str | None) -> None:
         socket.if_nametoindex(interface)
         conf.ifaces.reload()
+        # That leaves cycles of scapy's objects, which a quiet agent would otherwise keep for long.
+        gc.collect()
         # It would warn that it cannot dissect the link type, which nobody asks it to.
         log_runtime.setLevel("ERROR")
         self._scapy = L2ListenSocket(interface, promisc=True, nofilter=1)
