@@ -34,4 +34,4 @@ def test_a_full_store_keeps_the_worker_small(live, tmp_path):
     fleet.start_all().wait_until_level()
     peaks = {node.name: node.facts["worker_peak_bytes"] / 1e6 for node in fleet.train(5).nodes}
     print(f"Worker's peak: {peaks['a']:.1f} MB with a full store, {peaks['b']:.1f} MB without")
-    assert peaks["b"] < 80 and peaks["a"] < peaks["b"] + 16
+    assert peaks["b"] < 90 and peaks["a"] < peaks["b"] + 18

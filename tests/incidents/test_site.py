@@ -56,7 +56,7 @@ def test_each_verdict_replaces_the_last_and_undoing_is_exact(site):
     assert labelled(site) == {"Bot": 30}
     number = site.label_incident(1, "dismiss")
     assert (labelled(site), site.incidents.get(1).verdict) == ({"Benign": 30}, "dismissed")
-    assert not len(site.samples.attacks()[0])
+    assert not list(site.samples.attacks())
     site.undo(number)
     assert (labelled(site), site.incidents.get(1).verdict, site.labels_revision()) == ({}, None, 4)
     assert [bool(entry.undone) for entry in site.labels.entries({})] == [True] * 3

@@ -6,15 +6,18 @@ attack is simple, so its results are lower bounds on what leaks.
 
 import numpy as np
 
-from edgedetect_agent.labels.lessons import NO_ATTACKS, training_set
+from edgedetect_agent.features.columns import COLUMNS
+from edgedetect_agent.labels.lessons import Attacks, training_set
 from edgedetect_shared.learning import ClientState, TrainingSettings, local_step
+
+NO_ATTACKS = Attacks(np.empty((0, len(COLUMNS))), np.empty(0, np.intp), np.empty(0, np.uint64))
 
 
 class Player:
     """A site that votes on each state in turn. `sent` is the sum of its votes as 1 or -1."""
 
     def __init__(self, model, attacks, random):
-        self._model, self._own, self._random = model, training_set(attacks, model, model), random
+        self._model, self._own, self._random = model, training_set([attacks], model, model), random
         self._client, self.sent = ClientState.start(model), 0
 
     def step(self, state, client):

@@ -23,6 +23,10 @@ from edgedetect_shared.protocol.roster import OPERATOR
 from tests.learning.live_fleet import LiveFleet, bot
 
 
+def attack_samples(site):
+    return sum(len(batch.rows) for batch in site.samples.attacks())
+
+
 @pytest.fixture(scope="module")
 def taught_model(tmp_path_factory):
     with closing(LiveFleet(tmp_path_factory.mktemp("fleet"), 3)) as fleet:
@@ -50,7 +54,7 @@ def test_a_past_attack_is_raised_once_and_can_be_confirmed(fleet, taught_model):
         site.incidents.save(replace(past, id=100))
     assert not past_incidents(site, [])
     site.label_incident(100, "confirm")
-    assert len(site.samples.attacks().rows) >= 20
+    assert attack_samples(site) >= 20
 
 
 def test_what_was_labelled_or_raised_already_is_no_news(fleet, taught_model):
@@ -92,11 +96,11 @@ def test_a_withdrawal_undoes_only_the_attack_labels_of_its_period(fleet):
 
     (site,), kept, since = fleet.sites, fleet.teach(0, bot(1)), now()
     wrong, clean = fleet.teach(0, bot(2)), fleet.declare_clean(0, bot(3))
-    before = len(site.samples.attacks().rows)
+    before = attack_samples(site)
     site.take_label_order(LabelOrder(1, "0" * 16, 0, WITHDRAW, given=now(), since=since), OPERATOR)
     undone = {each.number: bool(each.undone) for each in site.labels.entries({})}
     assert (undone[kept], undone[wrong], undone[clean]) == (False, True, False)
-    assert 0 < len(site.samples.attacks().rows) < before
+    assert 0 < attack_samples(site) < before
 
 
 @pytest.mark.parametrize(

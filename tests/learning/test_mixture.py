@@ -14,7 +14,7 @@ KNOWN_SCANS = ROWS[STARTER.probabilities(ROWS)[:, PORT_SCAN] > 0.999]
 
 def training_set(rows, label, adopted=STARTER):
     attacks = lessons.Attacks(rows, np.full(len(rows), label), np.arange(len(rows), dtype="u8"))
-    return lessons.training_set(attacks, adopted, STARTER)
+    return lessons.training_set([attacks], adopted, STARTER)
 
 
 def test_without_labels_every_row_holds_the_model_where_it_is():

@@ -8,7 +8,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from edgedetect_agent.labels import strays
-from edgedetect_agent.labels.lessons import NO_ATTACKS, Attacks
+from edgedetect_agent.labels.lessons import Attacks
 from edgedetect_agent.models.predictions import predictions
 from edgedetect_agent.models.starter import load_detector_model
 from edgedetect_lab import traffic
@@ -18,7 +18,7 @@ from edgedetect_shared.model.classes import BENIGN, BOT
 from edgedetect_shared.protocol import messages
 from tests.federation.world import World
 from tests.learning.live_fleet import FIRST_SEED, LiveFleet, bot
-from tests.learning.public_crowd import Player, agreement, subtract_crowd
+from tests.learning.public_crowd import NO_ATTACKS, Player, agreement, subtract_crowd
 
 MODEL = load_detector_model()
 SITES, ROUNDS, TRIALS, SWEPT_UP, DECOYS = 10, 50, 20, 8, 200

@@ -4,12 +4,13 @@ Only samples that are labelled as attacks teach. Every other row is trained towa
 model already says of it, so a fleet with nothing new to learn stays where it is.
 """
 
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from edgedetect_agent.batches.arrays import Array
+from edgedetect_agent.batches.arrays import Array, untouched
 from edgedetect_agent.batches.keyed import Keys
 from edgedetect_agent.features.columns import COLUMNS
 from edgedetect_agent.labels.mixture import class_weights, rehearsal_weights
@@ -18,6 +19,8 @@ from edgedetect_agent.models.starter import rehearsal
 from edgedetect_shared.model.classes import BENIGN
 from edgedetect_shared.model.classifier import Model, probabilities_of_each
 
+# More than a node stores.
+MAX_ATTACKS = 32_000
 # Shares of every batch: attacks that the adopted model has yet to learn, and those that it knows.
 NEWS_SHARE, KNOWN_SHARE = 0.25, 0.05
 # The model knows an attack once it is this sure. Pushing further would only widen what it flags.
@@ -42,14 +45,12 @@ class Attacks(NamedTuple):
     hosts: Keys
 
 
-NO_ATTACKS = Attacks(
-    np.empty((0, len(COLUMNS)), np.float32), np.empty(0, np.intp), np.empty(0, np.uint64)
-)
-
-
-def training_set(attacks: Attacks, adopted: Model, origin: Model) -> TrainingSet:
+def training_set(attacks: Iterable[Attacks], adopted: Model, origin: Model) -> TrainingSet:
     """The rehearsal, then the site's attacks. `origin` is the model that the fleet started from."""
-    rows, classes, hosts = attacks
+    held = _held_targets(adopted.to_bytes(), origin.to_bytes())
+    all_rows, all_classes, hosts = _after_rehearsal(origin, attacks)
+    shipped_classes, classes = np.split(all_classes, [len(held)])
+    rows = all_rows[len(held) :]
     targets = adopted.probabilities(rows)
     is_news = targets[np.arange(len(rows)), classes] < KNOWN_PROBABILITY
     targets[is_news] = np.eye(len(adopted.classes))[classes[is_news]]
@@ -58,12 +59,26 @@ def training_set(attacks: Attacks, adopted: Model, origin: Model) -> TrainingSet
     weights, typical = np.zeros(len(rows)), ~strays(rows, hosts, origin.encoder)
     for group, share in ((typical & is_news, NEWS_SHARE), (typical & ~is_news, KNOWN_SHARE)):
         weights[group] = class_weights(classes[group], share)
-    shipped, shipped_classes = rehearsal(origin)
     return TrainingSet(
-        np.concatenate([shipped, rows]),
-        np.concatenate([_held_targets(adopted.to_bytes(), origin.to_bytes()), targets]),
+        all_rows,
+        np.concatenate([held, targets]),
         np.concatenate([rehearsal_weights(shipped_classes) * (1 - weights.sum()), weights]),
     )
+
+
+def _after_rehearsal(origin: Model, batches: Iterable[Attacks]) -> tuple[Array, Array, Keys]:
+    """The rows and classes of both, and the attacks' hosts. No row is in memory twice."""
+    shipped, shipped_classes = rehearsal(origin)
+    rows = untouched((len(shipped) + MAX_ATTACKS) * len(COLUMNS), np.float32)
+    rows, end = rows.reshape(-1, len(COLUMNS)), len(shipped)
+    rows[:end], classes, hosts = shipped, [shipped_classes], [np.empty(0, np.uint64)]
+    del shipped
+    for batch in batches:
+        rows[end : end + len(batch.rows)] = batch.rows
+        end += len(batch.rows)
+        classes.append(batch.classes)
+        hosts.append(batch.hosts)
+    return rows[:end], np.concatenate(classes), np.concatenate(hosts)
 
 
 @lru_cache(maxsize=1)

@@ -6,10 +6,10 @@ give it away to the whole fleet, and teach false alarms.
 
 import numpy as np
 
-from edgedetect_agent.batches.arrays import Array, Mask
+from edgedetect_agent.batches.arrays import Array, Indices, Mask
 from edgedetect_agent.batches.keyed import Groups, Keys
 from edgedetect_agent.labels.mixture import FULL_SAMPLES
-from edgedetect_shared.model.encoder import Encoder
+from edgedetect_shared.model.encoder import CHUNK_ROWS, Encoder
 
 # Between encoded rows. Two unrelated flows lie about 5 apart, and most flows of an attack within 1.
 ALIKE_DISTANCE = 2.0
@@ -26,16 +26,17 @@ def strays(rows: Array, hosts: Keys, encoder: Encoder) -> Mask:
     for first, size in zip(groups.first, groups.sizes, strict=True):
         if size >= FULL_SAMPLES:
             own = groups.order[first : first + size]
-            untypical = _alike_counts(encoder.encode(rows[own])) <= ALIKE_FLOWS
+            untypical = _alike_counts(rows, own, encoder) <= ALIKE_FLOWS
             found[own] = untypical & (untypical.mean() < 0.5)
     return found
 
 
-def _alike_counts(inputs: Array) -> Array:
-    """For each row, how many of those compared are near it, itself included."""
-    compared = inputs[:: -(-len(inputs) // MAX_COMPARED)]
-    squared = inputs @ (-2 * compared.T)
-    squared += np.vecdot(inputs, inputs)[:, None]
-    squared += np.vecdot(compared, compared)
-    counts: Array = (squared < ALIKE_DISTANCE**2).sum(axis=1)
-    return counts
+def _alike_counts(rows: Array, own: Indices, encoder: Encoder) -> Array:
+    """For each of the `own` rows, how many of those compared are near it, itself included."""
+    compared = encoder.encode(rows[own[:: -(-len(own) // MAX_COMPARED)]])
+    lengths, counts = np.vecdot(compared, compared), []
+    for start in range(0, len(own), CHUNK_ROWS):
+        inputs = encoder.encode(rows[own[start : start + CHUNK_ROWS]])
+        squared = inputs @ (-2 * compared.T) + np.vecdot(inputs, inputs)[:, None] + lengths
+        counts.append((squared < ALIKE_DISTANCE**2).sum(axis=1))
+    return np.concatenate(counts)

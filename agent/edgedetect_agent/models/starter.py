@@ -6,7 +6,7 @@ import numpy as np
 
 from edgedetect_agent.batches.arrays import Array
 from edgedetect_agent.features.cic import names as cic
-from edgedetect_agent.features.columns import COLUMNS, FEATURE_SETS, widened
+from edgedetect_agent.features.columns import COLUMNS, FEATURE_SETS
 from edgedetect_shared.errors import UserError
 from edgedetect_shared.model.classes import CLASSES
 from edgedetect_shared.model.classifier import Model, load_model
@@ -55,6 +55,6 @@ def check_rows(model: Model | None = None) -> tuple[Array, Array]:
 def _samples(path: Path, model: Model | None) -> tuple[Array, Array]:
     """A model of an earlier feature set gets no row whose label rests on a column that it lacks."""
     with np.load(path) as stored:
-        rows, labels = widened(stored["columns"].T), stored["labels"].astype(np.intp)
+        rows, labels = stored["columns"].T, stored["labels"].astype(np.intp)
     fitting = np.isnan(rows[:, len(model.columns if model else COLUMNS) :]).all(axis=1)
     return (rows, labels) if fitting.all() else (rows[fitting], labels[fitting])

@@ -12,7 +12,7 @@ from edgedetect_agent.batches.arrays import Array, Records
 from edgedetect_agent.batches.keyed import Runs, changes, hashed
 from edgedetect_agent.features.columns import COLUMNS, FEATURE_SET
 from edgedetect_agent.labels.label import SIGHTING, UNLABELLED, Label, assign, classes_of
-from edgedetect_agent.labels.lessons import NO_ATTACKS, Attacks
+from edgedetect_agent.labels.lessons import MAX_ATTACKS, Attacks
 from edgedetect_shared.model.classes import BENIGN
 from edgedetect_shared.system.repair import Row
 
@@ -96,10 +96,11 @@ class SampleStore:
     def labelled(self) -> Iterator[SampleBatch]:
         return self._read("label IS NOT NULL", MAX_A_CLASS * 8)
 
-    def attacks(self) -> Attacks:
-        batches = self._read(f"label IS NOT NULL AND class != {BENIGN}", MAX_A_CLASS * 8)
-        parts = ((rows, classes, hashed(seen["src"], classes)) for seen, rows, classes in batches)
-        return Attacks(*map(np.concatenate, zip(NO_ATTACKS, *parts, strict=True)))
+    def attacks(self) -> Iterator[Attacks]:
+        batches = self._read(f"label IS NOT NULL AND class != {BENIGN}", MAX_ATTACKS)
+        return (
+            Attacks(rows, classes, hashed(seen["src"], classes)) for seen, rows, classes in batches
+        )
 
     def benign_by_entry(self) -> Iterator[tuple[Array, SampleBatch]]:
         """The samples that are labelled benign, each with its label's number in the log."""

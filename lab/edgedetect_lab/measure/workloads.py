@@ -19,7 +19,7 @@ import numpy as np
 from edgedetect_agent.batches.arrays import SECOND
 from edgedetect_agent.capture.files import read_frames
 from edgedetect_agent.detectors.interface import Surroundings
-from edgedetect_agent.labels.lessons import NO_ATTACKS, training_set
+from edgedetect_agent.labels.lessons import training_set
 from edgedetect_agent.models.starter import check_rows
 from edgedetect_agent.pipeline.pipeline import Pipeline
 from edgedetect_agent.power.board import resident
@@ -115,7 +115,7 @@ def _round(model: Model, as_holder: bool) -> Work:
     sealed = encryptor.seal(packing.pack(np.ones(model.parameters, np.uint8)), b"")
 
     def send() -> int:
-        rows, labels, weights = training_set(NO_ATTACKS, model, model)
+        rows, labels, weights = training_set((), model, model)
         seed = secrets.randbits(128)
         votes, _ = local_step(
             model, state, client, rows, labels, settings, seed, row_weights=weights

@@ -20,4 +20,4 @@ class Channel:
         shape = SumShape(length, FLOAT_BITS if votes.dtype.kind == "f" else bits, senders)
         sent = [cipher.encrypt(row, shape, b"") for row in votes]
         self.sent_bytes += sum(map(cipher.size, sent))
-        return cipher.sum([cipher.read(parts, shape, b"") for parts in sent], shape)
+        return cipher.sum([cipher.read_own(parts, shape) for parts in sent], shape)

@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 from gmpy2 import mpz
 
+from edgedetect_shared.crypto.numbers import split
 from edgedetect_shared.crypto.packing import Packing
 from edgedetect_shared.crypto.paillier import Encryptor, Sealed
 from edgedetect_shared.crypto.threshold import Share, ThresholdKey, deal
@@ -62,6 +63,10 @@ class Cipher(Protocol):
     def read(self, parts: Parts, shape: SumShape, binding: bytes) -> Any:
         """Raises CryptoError unless `encrypt` could have made them."""
 
+    def read_own(self, parts: Parts, shape: SumShape) -> Any:
+        """As `read`, for what this process encrypted with no binding, and so need not verify."""
+        return self.read(parts, shape, b"")
+
     @abstractmethod
     def sum(self, ciphertexts: Sequence[Any], shape: SumShape) -> Votes:
         """Add up what `read` gave, and decrypt that."""
@@ -104,6 +109,9 @@ class ThresholdPaillier(Cipher):
     def read(self, parts: Parts, shape: SumShape, binding: bytes) -> list[mpz]:
         count = shape.packing(self._public.bits).numbers
         return self._public.verified(Sealed(*parts), count, binding)
+
+    def read_own(self, parts: Parts, shape: SumShape) -> list[mpz]:
+        return split(Sealed(*parts).ciphertexts, self._public.width)
 
     def sum(self, ciphertexts: Sequence[list[mpz]], shape: SumShape) -> Votes:
         total = functools.reduce(self._public.add, ciphertexts)
