@@ -50,8 +50,10 @@ def test_memory_handles_and_disk_stay_flat(tmp_path):
         end = time.monotonic() + MINUTES * 60
         while (now := time.monotonic()) < end:
             for name in NAMES:
+                # The first scans are large, to fill the buffers that take memory only once used.
+                count = 12_000 if len(samples) < 4 else 500
                 first = 1 + 500 * (len(samples) % 100)
-                probe(islands.address(name), range(first, first + 500))
+                probe(islands.address(name), range(first, first + count))
             status = fleet.train(3)
             samples.append(holdings(fleet))
             time.sleep(max(now + CYCLE_SECONDS - time.monotonic(), 0))

@@ -50,7 +50,9 @@ class SaveSchedule:
         return self._destinations_at == now
 
     def _interval(self, now: float, longest: int) -> float:
-        return min(max((now - self._started) / 2, SHORTEST_SECONDS), longest)
+        # Two thirds of the time since the start have passed since the last save, so the saves
+        # fall at 2, 6, 18 and 54 seconds, and so on.
+        return min(max((now - self._started) * 2 / 3, SHORTEST_SECONDS), longest)
 
 
 class DeviceKeeper:
