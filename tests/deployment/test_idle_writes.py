@@ -12,6 +12,7 @@ from tests.deployment.machines import require, run
 
 # This holds each of the agent's periodic writes, the hourly one too, so the day's figure errs high.
 SECONDS = int(os.environ.get("EDGEDETECT_IDLE_SECONDS", "1500"))
+SETTLING_SECONDS = 270
 BROWSE = """
 import random, time, urllib.request
 random.seed(1)
@@ -43,6 +44,8 @@ def test_an_idle_agent_writes_under_20_mb_a_day(tmp_path):
         server.sh("systemd-run --working-directory /srv python3 -m http.server")
         # Ansible's last ssh session ends, and is logged.
         time.sleep(90)
+        # The journal's flush and the first saves of the devices come once, and not every day.
+        pi.sh("python3 -", input=BROWSE.format(seconds=SETTLING_SECONDS, address=server.address))
 
         def written():
             run("sync", "--file-system", card)
