@@ -183,9 +183,9 @@ class KeyedTable:
     def _take_free(self, count: int) -> Indices:
         if len(self) + count > len(self.rows):
             raise OverflowError("the table's owner did not evict in time")
-        untouched = np.arange(len(self) + len(self._freed), len(self) + count)
+        never_used = np.arange(len(self) + len(self._freed), len(self) + count)
         reused, self._freed = self._freed[:count], self._freed[count:]
-        return np.concatenate([reused, untouched])
+        return np.concatenate([reused, never_used])
 
 
 def _merged(values: Array, kept: Mask, added: Array, places: Indices) -> Array:

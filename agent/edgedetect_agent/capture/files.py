@@ -12,6 +12,7 @@ from pathlib import Path
 from edgedetect_agent.capture import pcap, pcapng
 from edgedetect_agent.capture.frames import PADDING, Frames
 from edgedetect_shared.errors import UserError
+from edgedetect_shared.system.memory import keep_freed_memory
 from edgedetect_shared.system.progress import progress_bar
 
 STANDARD_INPUT = Path("-")
@@ -27,7 +28,7 @@ def read_frames(path: Path, chunk_bytes: int = CHUNK_BYTES) -> Generator[Frames,
     """Every frame up to the end, or with a warning up to where the file is cut or damaged."""
     name = "Standard input" if path == STANDARD_INPUT else str(path)
     count = 0
-    _keep_heap()
+    keep_freed_memory()
     with _open(path) as stream, _showing_progress(stream, path.name) as show:
         try:
             for frames in _parse(_chunks(stream, chunk_bytes), name):
@@ -46,14 +47,6 @@ def check_readable(paths: Iterable[Path]) -> None:
         if path != STANDARD_INPUT and not (path.is_fifo() or path.is_char_device()):
             with _open(path) as stream:
                 _parser_for(b"".join(next(_chunks(stream, 4))), str(path))
-
-
-def _keep_heap() -> None:
-    """Stop malloc from giving each batch's memory back to the kernel, which is slow to get again.
-
-    malloc keeps up to twice the size of the largest block that was ever freed, so this frees one.
-    """
-    bytes(3 << 20)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Keeps glibc from holding memory that a daemon does not use."""
+"""Decides how much freed memory glibc's malloc holds on to."""
 
 import ctypes
 
@@ -16,3 +16,11 @@ def release_freed_memory() -> None:
     """Give back what only the start, a new model or a busy moment needed."""
     if hasattr(_libc, "malloc_trim"):
         _libc.malloc_trim(0)
+
+
+def keep_freed_memory() -> None:
+    """Stop malloc from giving each batch's memory back to the kernel, which is slow to get again.
+
+    malloc keeps up to twice the size of the largest block that was ever freed, so this frees one.
+    """
+    bytes(3 << 20)
