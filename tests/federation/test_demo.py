@@ -90,8 +90,12 @@ def test_a_staying_demo_logs_you_in_and_outlasts_a_stopped_agent():
             said = list(takewhile(lambda line: "the password is" not in line, demo.stdout))
             visitor = build_opener(ProxyHandler({}), HTTPCookieProcessor())
             page = visitor.open(said[-1].split()[-1]).url
-            shown = html.unescape(visitor.open(f"{page}incidents/1").read().decode())
-            look_up = re.search("<pre>(edgedetect incidents .*)</pre>", shown)[1]
+            # A node's first incident is not always the first to reach the aggregator.
+            for serial in range(1, 20):
+                shown = html.unescape(visitor.open(f"{page}incidents/{serial}").read().decode())
+                look_up = re.search("<pre>(edgedetect incidents .*)</pre>", shown)[1]
+                if look_up.startswith("edgedetect incidents 1 "):
+                    break
             listed = subprocess.check_output([sys.executable, "-m", *shlex.split(look_up)])
             assert listed.startswith(b"#1 ")
             agent = next(p for p in psutil.Process(demo.pid).children() if "agent" in p.cmdline())
