@@ -48,6 +48,7 @@ def read(tmp_path, text, like=None, **reading):
 OWN = own_columns()
 TABLE = lines(OWN)
 ATTACK = OWN["label"] != "normal"
+FULL_WIDTH = {code: code + 0xFEE0 for code in range(0x21, 0x7F)}
 ZEEK = "#separator \\x09\n#fields\tgap\tbytes\tstate   label   detailed-label\n#types\ta\tb\tc\n"
 
 
@@ -62,6 +63,9 @@ def assert_is_the_table(data):
 FORMS = {
     "clean": as_text(TABLE),
     "decimal commas": as_text(TABLE, ";").replace(".", ","),
+    "some full-width rows": as_text(
+        [*TABLE[:-9], *([cell.translate(FULL_WIDTH) for cell in row] for row in TABLE[-9:])]
+    ),
     "spaces": as_text(TABLE, " , "),
     "no header": as_text(TABLE[1:]),
     "numbered headings": as_text([["0", "1", "2", "label"], *TABLE[1:]]),
@@ -118,6 +122,8 @@ GIVEAWAYS = {
     "type": (np.where(RANDOM.random(ROWS) < 0.03, "other", OWN["label"]), "a second label"),
     "x3": (np.arange(ROWS) * 7, "a row number"),
     "x4": (RANDOM.permutation(ROWS), "a row number"),
+    "packet_number": (np.arange(ROWS), "a row number"),
+    "x11": (np.arange(ROWS) / 7, "rising with the row number"),
     "x5": ([f"10.0.0.{n % 9}" for n in range(ROWS)], "an address"),
     "x6": ([f"fe80::{n % 9}" for n in range(ROWS)], "an address"),
     "x7": ([f"02:00:00:00:00:1{n % 9}" for n in range(ROWS)], "an address"),
@@ -146,6 +152,25 @@ def test_columns_that_only_look_suspect_stay(tmp_path):
     names = "time_to_live", "icmp_type", "flow_label", "ip_len", "Src Port", "idle_time"
     data = read(tmp_path, {name: RANDOM.integers(50, size=ROWS) for name in names} | OWN)
     assert data.columns[: len(names)] == names
+
+
+@pytest.mark.parametrize("name", ["dur", "Flow Duration", "src_bytes", "Dst Port"])
+def test_a_table_that_is_sorted_by_a_measure_keeps_it(tmp_path, name):
+    cells = np.sort(np.random.default_rng(2).integers(9000, size=ROWS))
+    data = read(tmp_path, {name: cells} | OWN)
+    assert data.columns_left_out == {}
+    assert data.rows[:, 0].tolist() == cells.tolist()
+
+
+@pytest.mark.parametrize(
+    ("negative", "separator", "mark"),
+    [("({})", ",", "."), ("{}-", ",", "."), ("({})", ";", ","), ("\N{MINUS SIGN}{}", ";", ",")],
+)
+def test_negative_numbers_are_read_as_spreadsheets_show_them(tmp_path, negative, separator, mark):
+    values = np.random.default_rng(2).normal(-20, 30, ROWS).round(2)
+    cells = [negative.format(-each) if each < 0 else each for each in values]
+    data = read(tmp_path, as_text(lines({"skew": cells} | OWN), separator).replace(".", mark))
+    np.testing.assert_allclose(data.rows[:, 0], values, rtol=1e-6)
 
 
 def test_a_user_has_the_last_word_on_columns_and_classes(tmp_path):

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import unicodedata
 from collections.abc import Mapping
 
 from edgedetect_shared.errors import UserError
@@ -41,7 +42,7 @@ def key_of(name: str) -> str:
     try:
         return f"{float(name):.15g}"
     except ValueError:
-        return re.sub(r"[\W_]", "", name.casefold()) or name.strip()
+        return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold()) or name.strip()
 
 
 def is_benign(label: str) -> bool:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from edgedetect_lab.data.reading import MISSING
 from edgedetect_shared.errors import UserError
-from edgedetect_shared.text.tables import SEPARATORS, decimal_mark
+from edgedetect_shared.text.tables import SEPARATORS, decimal_mark, plain_sign
 
-_NUMBER = re.compile(r"[-+\u2212]?(\.?\d[\d.,'\u2019\s]*(e[-+]?\d+)?|inf(inity)?)", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?(\.?\d[\d.,'\u2019\s]*(e[-+]?\d+)?|inf(inity)?)", re.IGNORECASE)
 # IoT-23 joins its label columns to the last of Zeek's by spaces, and copies in CSV keep that.
 _JOINED_LABELS, _JOINT = re.compile(r"   label   det"), "   "
 
@@ -130,7 +130,7 @@ def _first_row_of_data(rows: list[list[str]], full: list[int]) -> int:
 
 def _are_numbers(cells: list[str]) -> bool:
     present = [cell for cell in cells if cell.lower() not in MISSING]
-    return 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in present) > len(present)
+    return 2 * sum(bool(_NUMBER.fullmatch(plain_sign(cell))) for cell in present) > len(present)
 
 
 def _counts_up(cells: list[str]) -> bool:

@@ -30,6 +30,7 @@ _ROW_NUMBER = re.compile(
     r"(row|record|flow|pk|pkseq|sample|session|conn)?(id|uid|uuid|idx|index)|unnamed\d*"
     r"|(row|record|frame|serial|s|sl|sr)(no|num|number)|row|no|indexlevel\d+|[#]"
 )
+_COUNTER = re.compile(r"(id|idx|index|no|num|number|seq)$|cumul|relative|elapsed|since")
 _END = "(src|source|s|orig|client|dst|dest|destination|d|resp|server|remote|local)"
 _ADDRESS = re.compile(
     rf"(ipv?[46]?)?{_END}?(ip|mac|ipv[46])?(ip|mac|oui|addr|address)(int|num)?"
@@ -38,6 +39,10 @@ _ADDRESS = re.compile(
 _TIME = re.compile(
     r"(flow|frame)?(s|l|start|end|first|last|stop|unix|epoch)?(ts|time|date|datetime|seen)"
     r"(ms|epoch|utc|first|last|start|end)?|.*timestamp.*|datefirstseen|year|month|day|hour"
+)
+_MEASURE = re.compile(
+    r"dur|byte|octet|p(ac)?ke?t|len|size|rate|load|port|iat|ttl|rtt|jit|win|count|cnt|mean|avg|std"
+    r"|min(?!ute)|max|ratio"
 )
 _ADDRESS_VALUE = re.compile(
     r"(?i)(?<![\w.])(\d{1,3}(\.\d{1,3}){3}(?![.\d])|[\da-f]{2}([:-][\da-f]{2}){5}"
@@ -122,6 +127,9 @@ def _identifying_numbers(column: Column, total_rows: int) -> str | None:
         return None
     if any(np.mean((low < numbers) & (numbers < high)) > 0.95 for low, high in _UNIX_TIMES):
         return TIME
+    # A table that is sorted by a measure rises as a counter does, and only the heading can tell.
+    if _MEASURE.search(heading := key_of(column.name)) and not _COUNTER.search(heading):
+        return None
     distinct, steps = np.unique(numbers), np.diff(numbers)
     whole = bool((distinct == distinct.round()).all())
     if len(distinct) > 20 and max(np.mean(steps < 0), 1e-9) < 0.01 * np.mean(steps > 0):

@@ -154,10 +154,11 @@ def _parse_carefully(
 
 
 def _with_points(column: pa.ChunkedArray, mark: str | None, where: str) -> pa.ChunkedArray:
-    """Rewrite the numbers that have a decimal comma, grouped digits or a typographic minus."""
+    """Rewrite the numbers that have a decimal comma, grouped or wide digits, or an odd minus."""
     marks = r",'\x{2019} \x{a0}\x{202f}"
     odd = rf"^[-+]?\d+[.{marks}]" if mark == "," else rf"^[-+]?\d+[{marks}]\d{{3}}"
-    if not pc.any(pc.match_substring_regex(column, rf"{odd}|^\x{{2212}}")).as_py():
+    odd += r"|^[\x{2212}\x{ff0d}-\x{ff19}]|^\(\d|^\d[^-]*-$"
+    if not pc.any(pc.match_substring_regex(column, odd)).as_py():
         return column
     values = pc.unique(column)
     texts = values.to_pylist()

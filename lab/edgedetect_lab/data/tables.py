@@ -1,6 +1,7 @@
 """From the cells of any labelled tables to one data set."""
 
 import logging
+import unicodedata
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -189,6 +190,7 @@ def _text_value(text: str) -> str:
     """Case is ignored, except in mixed spellings such as Zeek's history, where it has a meaning."""
     if text.lower() in MISSING:
         return ""
+    text = unicodedata.normalize("NFKC", text)
     return (text.lower() if text.isupper() or text.istitle() else text)[:100]
 
 

@@ -51,6 +51,8 @@ _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other}'\u2019\s]\d{{3}})+([{mark}]\d*)?")
     for mark, other in (".,", ",.")
 }
+# As spreadsheets may show a negative number: (1.5) or 1.5-.
+_SIGN_AROUND = re.compile(r"\((\d[^()]*)\)|(\d[^-]*)-")
 
 Lines = Iterator[tuple[int, str]]
 
@@ -232,7 +234,7 @@ def find_table(
 
 def parse_number(text: str, mark: str | None) -> float:
     """`mark` is the decimal mark, if it is known. Raises ValueError."""
-    text, point = text.replace("\N{MINUS SIGN}", "-"), mark or "."
+    text, point = plain_sign(text), mark or "."
     if _GROUPED[point].fullmatch(text):
         if mark is None and text.count(",") == 1 and "." not in text:
             raise AmbiguousNumberError(text)
@@ -240,6 +242,13 @@ def parse_number(text: str, mark: str | None) -> float:
     return float(text.replace(point, "."))
 
 
+def plain_sign(cell: str) -> str:
+    """With any minus as a hyphen in front, and full-width characters as ordinary ones."""
+    cell = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
+    return f"-{found[1] or found[2]}" if (found := _SIGN_AROUND.fullmatch(cell)) else cell
+
+
 def decimal_mark(cells: list[str]) -> str | None:
+    cells = list(map(plain_sign, cells))
     shown = {mark: sum(map(bool, map(_SHOWS_MARK[mark].fullmatch, cells))) for mark in ".,"}
     return max(shown, key=shown.__getitem__) if any(shown.values()) else None
