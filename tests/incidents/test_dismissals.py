@@ -164,6 +164,7 @@ def test_an_older_fleet_list_or_an_unknown_condition_silences_nothing(site):
         ("{device: '', proto: arp}", "`device` is empty"),
         ("{src: any}", "allow everything"),
         ("{proto: arp, port: 22}", "ARP has no ports"),
+        ("{src: 10.0.0.9, dest: 'fd00::/8'}", "between an IPv4 and an IPv6 address"),
         ("{proto: ssh}", "not a protocol"),
         ("{class: Benign}", "Benign is not a class of incident"),
         ("{mac: 10:11:22:33:44:55}", "in quotes"),

@@ -57,6 +57,10 @@ class Allow(msgspec.Struct, frozen=True, kw_only=True):
         entry = self.entry
         if entry == AllowEntry(until=entry.until):
             raise ValueError("an entry needs at least one condition, or it would allow everything")
+        if len({":" in each for each in (*entry.sources, *entry.targets)}) > 1:
+            raise ValueError(
+                "no traffic goes between an IPv4 and an IPv6 address. Give src and dest of one kind"
+            )
         if entry.ports and entry.protocols and entry.protocols[0] not in PORT_PROTOCOLS:
             raise ValueError(f"{protocol_name(entry.protocols[0])} has no ports")
         if entry.category == CLASSES[BENIGN]:
