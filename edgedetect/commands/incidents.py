@@ -1,4 +1,5 @@
 import json
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,6 +9,7 @@ import click
 from edgedetect.commands._site import with_site
 
 if TYPE_CHECKING:
+    from edgedetect_agent.incidents.incident import Incident
     from edgedetect_agent.storage.incidents import StoredIncident
     from edgedetect_agent.storage.node_store import NodeStore
 
@@ -63,6 +65,8 @@ def command(
     found = list(
         islice(filter(matches, named or site.incidents.newest_first()), len(named) or limit)
     )
+    if not as_json:
+        _use_present_names(site.state_dir, [stored.incident for stored in found])
     for stored in reversed(found):
         notes = [_verdict_note(stored), None if stored.incident.closed else "open"]
         line = f"#{stored.incident.id} {to_line(stored.incident)}"
@@ -73,6 +77,18 @@ def command(
             click.echo("\n".join([line, *(evidence_lines(stored.incident) if numbers else ())]))
     if not found:
         click.echo("No incidents.", err=True)
+
+
+def _use_present_names(state_dir: Path, incidents: "list[Incident]") -> None:
+    from edgedetect_agent.storage.devices import open_devices
+    from edgedetect_shared.errors import UserError
+
+    # Without a readable list of devices, the names that were stored with the incidents will do.
+    with suppress(UserError), open_devices(state_dir) as store:
+        devices = store.inventory()
+        for incident in incidents:
+            incident.src_device = devices.named_now(incident.src_device)
+            incident.dest_device = devices.named_now(incident.dest_device)
 
 
 def _verdict_note(stored: "StoredIncident") -> str | None:

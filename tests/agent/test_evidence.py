@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -15,6 +16,7 @@ from edgedetect_agent.storage.packet_files import PacketFiles
 from edgedetect_shared.errors import UserError
 from tests.agent.harness import wait_for
 from tests.conftest import unavailable
+from tests.devices.home import CAMERA, LAPTOP, morning
 from tests.packets import CLIENT, SERVER, START, at, write
 from tests.protocols.messages import answer, as_frames, framed, hello, sent, udp
 
@@ -77,6 +79,21 @@ def test_no_packets_are_kept_when_that_is_turned_off(start_agent, scan_with_secr
     arguments = "incidents", 1, "--pcap", tmp_path / "out", "--state-dir", tmp_path / "state"
     assert "No packets are stored" in cli(*arguments, status=2).stderr
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.slow
+def test_an_incident_is_shown_with_its_devices_present_names(start_agent, cli, tmp_path):
+    home, state = morning(), ("--state-dir", tmp_path / "state")
+    home.port_scan(5000, CAMERA, LAPTOP)
+    start_agent(capture={"files": [str(home.write(tmp_path / "home.pcap"))]}).stop()
+    as_raised = cli("incidents", *state).stdout
+    cli("devices", "name", CAMERA.mac, "porch", *state)
+    cli("devices", "name", LAPTOP.mac, "study", *state)
+    shown = cli("incidents", 1, *state).stdout
+    assert "PortScan from porch (" in shown and re.search(r"To +study \(", shown)
+    assert "porch" not in cli("incidents", "--json", *state).stdout
+    (tmp_path / "state/devices.db").write_bytes(b"damaged" * 999)
+    assert cli("incidents", *state).stdout == as_raised
 
 
 @pytest.mark.slow

@@ -19,7 +19,7 @@ from edgedetect_agent.batches.keyed import Groups, Runs, changes
 from edgedetect_agent.capture.packets import ARP
 from edgedetect_agent.devices import upkeep
 from edgedetect_agent.devices.destinations import DESTINATION, Destination, Destinations
-from edgedetect_agent.devices.device import DAY, HOUR, MAX_NAME_LENGTH, Device, Role
+from edgedetect_agent.devices.device import DAY, HOUR, MAX_NAME_LENGTH, Device, DeviceIdentity, Role
 from edgedetect_agent.devices.learner import IN_USE, Learner, telling_events
 from edgedetect_agent.devices.macs import mac_text, parse_mac
 from edgedetect_agent.devices.networks import LearntNetwork, LocalNetworks
@@ -99,6 +99,12 @@ class Inventory:
     def device(self, device_id: int) -> Device | None:
         """Also by the id that it had before a merge."""
         return self._register.with_id(device_id)
+
+    def named_now(self, identity: DeviceIdentity | None) -> DeviceIdentity | None:
+        """A stored identity, under the name that its device has now."""
+        if identity and (device := self.device(identity.id)) and device.name:
+            return msgspec.structs.replace(identity, name=device.name)
+        return identity
 
     def current_id(self, device_id: int) -> int:
         return device.id if (device := self.device(device_id)) else 0

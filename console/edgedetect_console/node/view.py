@@ -9,8 +9,6 @@ from contextlib import closing, contextmanager
 from importlib.metadata import version
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from edgedetect_agent.devices.device import Device, DeviceIdentity
 from edgedetect_agent.devices.inventory import Inventory
 from edgedetect_agent.storage import devices as device_file
@@ -45,8 +43,7 @@ class NamingView(View):
         """By the name that the device has now, and the address that it had then."""
         if address in UNSPECIFIED_ADDRESSES:
             return self.describe(identity, "") or FORGED_SOURCES
-        if device := self.device(identity):
-            identity = identity and replace(identity, name=device.name or identity.name)
+        identity = self.devices.named_now(identity)
         return identity.describe(address) if identity else address
 
     def party(self, incident: ListedIncident) -> str:
