@@ -25,6 +25,14 @@ def test_ramps_rise_between_their_edges_and_bound_wild_values():
     np.testing.assert_allclose(encoder.ramps(rows), expected, atol=1e-6)
 
 
+def test_rows_with_a_column_too_many_or_too_few_are_refused():
+    numbered = np.column_stack([np.arange(len(DATA.rows)), DATA.rows])
+    for rows in (numbered, DATA.rows[:, 1:], DATA.rows[0]):
+        with pytest.raises(UserError, match=f"rows of {len(DATA.columns)} columns"):
+            MODEL.probabilities(rows)
+    assert MODEL.predict(DATA.rows.tolist()).tolist() == MODEL.predict(DATA.rows).tolist()
+
+
 def test_the_gradient_matches_finite_differences():
     network, random = Network(5, 4, 3), np.random.default_rng(0)
     weights = random.normal(size=network.parameters)

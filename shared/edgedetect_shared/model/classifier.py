@@ -149,7 +149,7 @@ class Model:
 
     def probabilities(self, rows: Rows) -> Floats:
         """One row of class probabilities for each row of raw columns, in constant extra memory."""
-        return probabilities_of_each([self], rows)[0]
+        return probabilities_of_each([self], np.asarray(rows))[0]
 
     def predict(self, rows: Rows) -> Integers:
         """The index of each row's likeliest class."""
@@ -220,11 +220,20 @@ def _network(inputs: int, hidden: int, classes: int, code: Architecture | None) 
     return ArchitectureNetwork(*shape, code) if code else Network(*shape)
 
 
+def _check_shape(model: Model, rows: Rows) -> None:
+    spare = rows.shape[1] - len(model.columns) if rows.ndim == 2 else -1
+    # A later feature set of the agent only appends columns. In other rows, any might be the spare.
+    if spare < 0 or (spare and not model.feature_set.startswith("flows-")):
+        raise UserError(
+            f"The model needs rows of {len(model.columns)} columns, but the array has the shape "
+            f"{rows.shape}. Give the columns that `model.columns` names, in that order."
+        )
+
+
 def probabilities_of_each(models: Sequence[Model], rows: Rows) -> list[Floats]:
     """Each model's `probabilities`. Models that have the same ramps share the work on them."""
     for model in models:
-        if rows.ndim != 2 or rows.shape[1] < len(model.columns):
-            raise ValueError(f"expected rows of {len(model.columns)} columns, got {rows.shape}")
+        _check_shape(model, rows)
     encoders = {model.encoder.ramps_key: model.encoder for model in models if model.hidden}
     results = [np.empty((len(rows), len(model.classes)), dtype=np.float32) for model in models]
     for start in range(0, len(rows), CHUNK_ROWS):
