@@ -37,6 +37,15 @@ def test_a_study_resumes_and_reports(flows, tmp_path):
     assert "| never | never |" in short
 
 
+def test_results_of_other_code_are_not_reused(flows, tmp_path, monkeypatch):
+    monkeypatch.setattr("edgedetect_shared.__path__", [str(tmp_path)])
+    (tmp_path / "rule.py").write_text("STEP = 1")
+    Study(*flows, [TABLE], tmp_path, seeds=1).run()
+    assert not Study(*flows, [TABLE], tmp_path, seeds=1).pending()
+    (tmp_path / "rule.py").write_text("STEP = 2")
+    assert len(Study(*flows, [TABLE], tmp_path, seeds=1).pending()) == 3
+
+
 @pytest.mark.slow
 def test_a_dask_cluster_gives_the_same_figures(flows, tmp_path):
     options = {"n_workers": 1, "processes": False, "dashboard_address": None}

@@ -7,16 +7,16 @@ import multiprocessing
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 
+import edgedetect_lab
+import edgedetect_shared
 from edgedetect_lab.data.dataset import Dataset
 from edgedetect_lab.data.load import load_dataset
 from edgedetect_lab.study.report import Results, render
 from edgedetect_lab.study.tables import StudyTable
 from edgedetect_lab.study.trials import Figures, Trial
 from edgedetect_shared.errors import UserError
-from edgedetect_shared.learning import TrainingSettings
 from edgedetect_shared.model.classes import CLASSES
 from edgedetect_shared.system import outputs
 from edgedetect_shared.system.durable import write_durably
@@ -30,7 +30,7 @@ _worker_data: list[Dataset] = []
 
 @dataclass(frozen=True)
 class Study:
-    """A result is kept under the hash of its trial, seed, data, default settings and release."""
+    """A result is kept under the hash of its trial, seed and data, and of the code that made it."""
 
     train: Dataset
     test: Dataset
@@ -75,7 +75,10 @@ class Study:
 
     @functools.cached_property
     def _context(self) -> str:
-        digest = hashlib.sha256(f"{version('edgedetect')} {TrainingSettings()}".encode())
+        digest = hashlib.sha256()
+        for package in (edgedetect_lab, edgedetect_shared):
+            for source in sorted(Path(package.__path__[0]).rglob("*.py")):
+                digest.update(source.read_bytes())
         for data in (self.train, self.test):
             digest.update(data.rows.data)
             digest.update(data.labels.data)
