@@ -99,13 +99,6 @@ HEADER_COLUMNS, COLUMNS = tuple(HEADER_GRID), tuple(GRID)
 FEATURE_SETS = {HEADER_FEATURE_SET: HEADER_COLUMNS, FEATURE_SET: COLUMNS}
 
 
-def widened(rows: Array) -> Array:
-    """Rows of any feature set as rows of COLUMNS. A column that did not exist then is NaN."""
-    wide = np.full((len(rows), len(COLUMNS)), np.nan, dtype=np.float32)
-    wide[:, : rows.shape[1]] = rows
-    return wide
-
-
 class Featurizer:
     """Give it every snapshot, in order. How they are batched makes no difference."""
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from edgedetect_agent.batches.arrays import Array
-from edgedetect_agent.features.columns import GRID, HEADER_COLUMNS, widened
+from edgedetect_agent.features.columns import GRID, HEADER_COLUMNS
 from edgedetect_agent.models import starter
 from edgedetect_lab.starter import header_recipe, recipe, sign_rows
 from edgedetect_lab.starter.captures import Capture
@@ -38,7 +38,9 @@ def ship_headers(captures: Sequence[Capture]) -> None:
         (starter.CHECK_PATH, fresh, CHECK_ROWS),
     ):
         rows, labels = _of_each_class(samples, *counts)
-        _save(path, (widened(rows[:, : len(HEADER_COLUMNS)]), labels))
+        without_signs = np.full((len(rows), len(GRID)), np.nan, dtype=np.float32)
+        without_signs[:, : len(HEADER_COLUMNS)] = rows[:, : len(HEADER_COLUMNS)]
+        _save(path, (without_signs, labels))
 
 
 def ship(captures: Sequence[Capture]) -> None:
