@@ -11,6 +11,7 @@ from edgedetect_lab import traffic
 from edgedetect_shared.protocol.roster import AGGREGATOR
 from tests.durability import harm
 from tests.federation.live import stored
+from tests.federation.test_standby import wait_for_standby
 
 pytestmark = [pytest.mark.extended, pytest.mark.timeout(1800)]
 
@@ -74,6 +75,22 @@ def test_a_node_on_a_full_or_read_only_card_says_so_and_recovers(card_at, live, 
         card.mend()
         fleet.wait_for_status(lambda now: not now.nodes[0].problems)
         check_recovery(fleet)
+
+
+def test_a_round_that_wakes_a_node_with_a_full_card_ends_once_there_is_room(
+    card_at, live, tmp_path
+):
+    card, fleet = card_at(tmp_path / "a"), trained_fleet(live)
+    fleet.processes.stop("a")
+    fleet.start("a", standby_after_seconds=2)
+    step = wait_for_standby(fleet, ["a"]).step
+    card.fill()
+    with fleet.remote() as remote:
+        remote.train(1)
+    wait_for_problem(fleet, "cannot write to its disk")
+    card.mend()
+    fleet.wait_for_status(lambda now: now.step == step + 1 and not now.nodes[0].problems)
+    check_recovery(fleet)
 
 
 def test_the_aggregator_keeps_its_rounds_and_gets_lost_incidents_again(live):
