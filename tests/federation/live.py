@@ -89,8 +89,18 @@ class LiveFleet:
         return Remote(self.folder, patience=patience, while_waiting=self.processes.check)
 
     def wait_for_status(self, condition):
+        """Each round renews the patience, since a busy machine starves the nodes' workers."""
+        steps, is_met = set(), False
+
+        def has_news():
+            nonlocal is_met
+            is_met, known = condition(status := remote.status()), len(steps)
+            steps.add(status.step)
+            return is_met or len(steps) > known
+
         with self.remote() as remote:
-            self.wait(lambda: condition(remote.status()))
+            while not is_met:
+                self.wait(has_news)
             return remote.status()
 
     def wait_until_level(self):
