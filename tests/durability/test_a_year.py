@@ -6,6 +6,7 @@ import random
 import sys
 import time
 from contextlib import closing, suppress
+from statistics import median
 from typing import NamedTuple
 
 import psutil
@@ -39,7 +40,10 @@ MOST_JOURNAL_BYTES = 8_000_000
 
 
 class Holdings(NamedTuple):
-    """`blocks` counts Python's live allocations, which show a leak long before `memory_mb` does."""
+    """`blocks` counts Python's small allocations, and `memory_mb` is all that malloc has lent.
+
+    Resident memory would hide a leak in the room that earlier tests of this process have freed.
+    """
 
     memory_mb: float
     blocks: int
@@ -56,7 +60,8 @@ def holdings(folder):
                 assert path.stat().st_size < MOST_JOURNAL_BYTES
             else:
                 disk += path.stat().st_size
-    memory = psutil.Process().memory_info().rss
+    heap = psutil.heap_info()
+    memory = heap.heap_used + heap.mmap_used
     return Holdings(round(memory / 1e6, 1), sys.getallocatedblocks(), round(disk / 1e6, 1))
 
 
@@ -64,7 +69,9 @@ def check_flat(months):
     print(*months, sep="\n")
     # What is held depends on the day of the week, so the peaks of several months are compared.
     middle, last = (Holdings(*map(max, *part)) for part in (months[4:8], months[8:]))
-    assert last.memory_mb < middle.memory_mb + 3
+    # A writer's thread may hold a few megabytes at the moment of a reading.
+    memory = [month.memory_mb for month in months]
+    assert median(memory[8:]) < median(memory[4:8]) + 2.5
     assert last.blocks < middle.blocks + 6000
     assert last.disk_mb < middle.disk_mb * 1.05
 
