@@ -100,18 +100,27 @@ def write(capture, packets):
             file.write(struct.pack("<4I", *stamp, len(frame), len(frame)) + frame)
 
 
+@pytest.fixture(scope="module")
+def quiet_mb(tmp_path_factory):
+    """The peak without a flood. It differs by kernel, as the resident part of libraries does."""
+    write(capture := tmp_path_factory.mktemp("floods") / "quiet.pcap", attacks())
+    return run([*EDGEDETECT, "scan", "--json", capture]).peak_mb
+
+
 @pytest.mark.extended
 @pytest.mark.parametrize("forged", [False, True])
 @pytest.mark.parametrize("make", [flows, names, hellos, requests, macs])
-def test_a_scan_and_a_tunnel_are_found_amid_a_flood_in_bounded_memory(tmp_path, make, forged):
+def test_a_scan_and_a_tunnel_are_found_amid_a_flood_in_bounded_memory(
+    tmp_path, quiet_mb, make, forged
+):
     capture = tmp_path / "flood.pcap"
     write(capture, heapq.merge(flood(make, forged), attacks(), key=lambda each: each[0]))
     cost = run([*EDGEDETECT, "scan", "--json", capture])
     capture.unlink()
     events = map(json.loads, cost.output.splitlines())
     found = {(event["alert"]["category"], event.get("src_ip")) for event in events}
-    print(f"{cost.peak_mb:.0f} MB, {cost.cpu_seconds:.1f} CPU s")
+    print(f"{cost.peak_mb:.0f} MB, {quiet_mb:.0f} without the flood, {cost.cpu_seconds:.1f} CPU s")
     assert ("PortScan", str(IPv4Address(SCANNER))) in found
     assert ("Tunnel", str(IPv4Address(TUNNELLER))) in found
     # Long names from forged hosts fill the tables of names, of hosts and of flows all at once.
-    assert cost.peak_mb <= (130 if make is names and forged else 120)
+    assert cost.peak_mb - quiet_mb <= (85 if make is names and forged else 75)
