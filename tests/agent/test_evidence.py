@@ -10,7 +10,11 @@ from scapy.layers.inet import IP, TCP
 from scapy.utils import rdpcap
 
 from edgedetect_agent.capture.decoder import Decoder
-from edgedetect_agent.daemon.recent_packets import PACKETS_EACH_SIDE, RecentPackets
+from edgedetect_agent.daemon.recent_packets import (
+    MAX_BULK_OF_A_BATCH,
+    PACKETS_EACH_SIDE,
+    RecentPackets,
+)
 from edgedetect_agent.protocols.reader import EventReader
 from edgedetect_agent.storage.packet_files import PacketFiles
 from edgedetect_shared.errors import UserError
@@ -18,7 +22,17 @@ from tests.agent.harness import wait_for
 from tests.conftest import unavailable
 from tests.devices.home import CAMERA, LAPTOP, morning
 from tests.packets import CLIENT, SERVER, START, at, write
-from tests.protocols.messages import answer, as_frames, framed, hello, sent, udp
+from tests.protocols.messages import (
+    answer,
+    as_frames,
+    crypto_frame,
+    framed,
+    hello,
+    initial,
+    segments,
+    sent,
+    udp,
+)
 
 
 class Raised:
@@ -120,6 +134,30 @@ def test_a_capture_grows_by_the_packets_after_the_alert_up_to_its_limit(tmp_path
         (tmp_path / "out").write_bytes(capture)
         counts.append(sum(map(len, Decoder().read(tmp_path / "out"))))
     assert counts == [PACKETS_EACH_SIDE, 2 * PACKETS_EACH_SIDE]
+
+
+LONG_HELLO = hello("long.example", 1200)
+LONG_MESSAGES = {
+    "a hello": [sent(LONG_HELLO, 443)],
+    "a hello in two segments": segments(hello("long.example", 2200), 443, 1460),
+    "a QUIC hello": [initial(crypto_frame(LONG_HELLO[5:], 0, len(LONG_HELLO) - 5))],
+    "a request": [sent(b"GET / HTTP/1.1\r\nHost: long.example\r\nCookie: %1200d\r\n\r\n" % 1, 80)],
+}
+
+
+@pytest.mark.parametrize("message", LONG_MESSAGES.values(), ids=LONG_MESSAGES)
+def test_a_long_packet_with_a_name_is_kept_while_a_download_is_thinned_out(message, tmp_path):
+    captures, reader = [], EventReader()
+    recent = RecentPackets(lambda _, capture: captures.append(capture))
+    decoder = Decoder(on_payloads=reader.read)
+    decoder.listeners.append(recent.add)
+    reader.listeners.append(recent.add_names)
+    frames = framed(message) + framed([sent(bytes(1400), 9)]) * 1000
+    decoder.decode(as_frames(frames, range(Raised.start, Raised.start + len(frames))))
+    recent.follow([Raised], Raised.start)
+    assert b"long.example" in captures[0]
+    (tmp_path / "out").write_bytes(captures[0])
+    assert sum(map(len, Decoder().read(tmp_path / "out"))) == 1 + MAX_BULK_OF_A_BATCH
 
 
 def test_the_oldest_captures_make_room_and_expire(tmp_path):

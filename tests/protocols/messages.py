@@ -82,6 +82,8 @@ def hello(name, padding=0):
     """OpenSSL's hello as a record. With `padding`, an extension that long precedes the name."""
     outgoing, context = ssl.MemoryBIO(), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = False
+    # OpenSSL 3.5 would add a post-quantum key of 1,216 bytes, and the tests choose their own sizes.
+    context.set_ecdh_curve("prime256v1")
     with suppress(ssl.SSLWantReadError):
         context.wrap_bio(ssl.MemoryBIO(), outgoing, server_hostname=name).do_handshake()
     body = outgoing.read()[9:]

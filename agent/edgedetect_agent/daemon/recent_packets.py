@@ -61,6 +61,7 @@ class RecentPackets:
         self._ring: Records = untouched(MAX_PACKETS, _KEPT)
         self._count = 0
         self._named: deque[Event] = deque(maxlen=MAX_NAMED)
+        self._times_of_new_names: list[int] = []
         self._waiting: deque[_Waiting] = deque()
 
     def add(self, payloads: Payloads) -> None:
@@ -68,6 +69,10 @@ class RecentPackets:
         is_bulk = (packets["payload"] > _LEAST_BULK_BYTES) & ~packets["reply"]
         is_bulk |= (packets["flags"] == ACK) & (packets["payload"] == 0)
         is_bulk[-MAX_BULK_OF_A_BATCH:] = False
+        # A hello with a post-quantum key, or a request with cookies, is as long as a download's.
+        if is_bulk.any():
+            is_bulk &= ~np.isin(packets["time"], self._times_of_new_names)
+        self._times_of_new_names.clear()
         rows = np.flatnonzero(~is_bulk)[-MAX_OF_A_BATCH:]
         kept, chosen = np.empty(len(rows), dtype=_KEPT), packets.take(rows)
         for name in ("time", "src", "dest", "src_mac", "src_port"):
@@ -86,7 +91,10 @@ class RecentPackets:
         self._count += len(rows)
 
     def add_names(self, events: Iterable[Event]) -> None:
-        self._named.extend([event for event in events if type(event) in _NAMED])
+        """Call it before `add` is given the packets that the events were read from."""
+        named = [event for event in events if type(event) in _NAMED]
+        self._named.extend(named)
+        self._times_of_new_names += [event.time for event in named]
 
     def follow(self, news: Iterable[Incident], clock: int) -> None:
         """Take the incidents that were just raised or closed, and let time pass up to `clock`."""
