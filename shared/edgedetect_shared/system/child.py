@@ -5,6 +5,7 @@ ones hold notes. The child answers with signs of life, and ends when the socket 
 """
 
 import contextlib
+import ctypes
 import logging
 import os
 import selectors
@@ -182,7 +183,8 @@ class Parent:
 
         The process keeps its orders, its priority and its socket, and regains no capability.
         """
-        descriptor = os.memfd_create("handover", flags=0)
+        # Conda's builds of Python lack `os.memfd_create`.
+        descriptor = ctypes.CDLL(None).memfd_create(b"handover", 0)
         content = msgspec.msgpack.encode((self._orders, msgspec.msgpack.encode(handover)))
         os.pwrite(descriptor, content, 0)
         environment = os.environ | {_HANDOVER_VARIABLE: str(descriptor)}
