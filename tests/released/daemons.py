@@ -66,7 +66,9 @@ class UpgradedFleet:
         return self._cli("fleet", *command, *where, status=status)
 
     def rows(self, table):
-        with closing(sqlite3.connect(self._path / "aggregator/aggregator.db", 30)) as database:
+        with closing(
+            sqlite3.connect(self._path / "aggregator/aggregator.db", timeout=30)
+        ) as database:
             database.row_factory = sqlite3.Row
             return list(map(dict, database.execute(f"SELECT * FROM {table} ORDER BY rowid")))
 

@@ -2,6 +2,8 @@
 
 import csv
 import json
+import re
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -31,6 +33,12 @@ def test_the_fleets_model_finds_the_attack_that_it_was_taught(release):
     assert_holds(events, [release.recorded("taught")])
 
 
+def rounds_alike(*cells):
+    """Whether two cells are fractions that differ by at most one in their sixth decimal place."""
+    are_fractions = all(re.fullmatch(r"\d+\.\d+", cell) for cell in cells)
+    return are_fractions and abs(Decimal(cells[0]) - Decimal(cells[1])) <= Decimal("1e-6")
+
+
 @pytest.mark.parametrize(
     "source", ["files/run.json", "files/costs.json", "files/costs.csv", "aggregator"]
 )
@@ -40,7 +48,12 @@ def test_a_report_gives_the_same_tables(release, cli, source):
         path.name: list(csv.DictReader(path.read_text().splitlines()))
         for path in release.path.glob("report/*.csv")
     }
-    assert_holds(tables, release.recorded("reports")[source])
+    recorded = release.recorded("reports")[source]
+    # Python 3.12 made `sum` more exact, so a mean that lies halfway may now round the other way.
+    for name, rows in recorded.items():
+        for found, row in zip(tables[name], rows, strict=True):
+            found |= {key: cell for key, cell in row.items() if rounds_alike(found[key], cell)}
+    assert_holds(tables, recorded)
 
 
 def test_a_saved_measurement_gives_the_same_figures(release, cli):
