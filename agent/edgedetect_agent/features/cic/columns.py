@@ -126,6 +126,7 @@ def _records(packets: Records, runs: Runs, forward: Mask) -> Records:
     for name, values in (
         ("recent_bytes", packets["size"]),
         ("bwd_bytes", packets["size"] * ~forward),
+        ("fwd_packets", forward),
         ("bwd_packets", ~forward),
     ):
         flows[name] = np.add.reduceat(values, runs.first, dtype=np.int64)
