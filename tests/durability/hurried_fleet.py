@@ -12,9 +12,11 @@ from itertools import count
 from edgedetect_agent.incidents.eve import to_eve
 from edgedetect_aggregator import daemon
 from edgedetect_console.notifications.notifier import Notifier
+from edgedetect_console.notifications.weekly import last_due
 from edgedetect_shared.protocol.roster import AGGREGATOR
 from edgedetect_shared.system.facts import FACTS
 from tests.detection.facts.lan import LAPTOP, NAS, raised
+from tests.devices.home import DAY
 from tests.federation.world import World
 from tests.incidents.named_traffic import scans
 
@@ -48,7 +50,8 @@ class HurriedFleet(World):
     """`make_config` gives the aggregator's config for the path of its bundle."""
 
     def __init__(self, path, agents, make_config, monkeypatch):
-        self.now, began = 0.0, time.time()
+        # Always a Tuesday, because Monday's digest repeats the problems of that day.
+        self.now, began = 0.0, last_due(time.time()) + 8 * DAY
         monkeypatch.setattr(time, "monotonic", lambda: self.now)
         monkeypatch.setattr(time, "time", lambda: began + self.now)
         monkeypatch.setattr(daemon, "Transport", lambda *_: Loopback(self._route))

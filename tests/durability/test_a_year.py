@@ -3,9 +3,11 @@
 import gc
 import os
 import random
+import subprocess
 import sys
 import time
 from contextlib import closing, suppress
+from functools import wraps
 from statistics import median
 from typing import NamedTuple
 
@@ -48,6 +50,22 @@ class Holdings(NamedTuple):
     memory_mb: float
     blocks: int
     disk_mb: float
+
+
+def in_a_new_process(test):
+    """A worker of pytest-xdist holds the memory and the threads that its earlier tests left."""
+
+    @wraps(test)
+    def run(tmp_path, monkeypatch):
+        if "PYTEST_XDIST_WORKER" in os.environ:
+            monkeypatch.delenv("PYTEST_XDIST_WORKER")
+            options = "-qs", "-m", "extended", f"--basetemp={tmp_path}"
+            node = f"{__file__}::{test.__name__}"
+            subprocess.run([sys.executable, "-m", "pytest", *options, node], check=True)
+        else:
+            test(tmp_path, monkeypatch)
+
+    return run
 
 
 def holdings(folder):
@@ -118,6 +136,7 @@ def test_a_revoked_node_is_forgotten_with_its_last_incident(tmp_path, monkeypatc
 
 @pytest.mark.extended
 @pytest.mark.timeout(3600)
+@in_a_new_process
 def test_a_year_of_a_hundred_nodes_keeps_memory_flat_and_disk_bounded(tmp_path, monkeypatch):
     """Each day every node has an incident. Each week one is away, and one has a full card that
     is then replaced. Each month a node is revoked, another is enrolled and the key is rotated.
@@ -159,7 +178,7 @@ def test_a_year_of_a_hundred_nodes_keeps_memory_flat_and_disk_bounded(tmp_path, 
     assert status.step == 52 * ROUNDS_A_WEEK and status.roster > 30 and len(fleet.heads()) == 1
     # A problem is named when it begins and when it ends, and the weekly digest names each class.
     assert [fleet.told[each] for each in ("is silent", "cannot write", "Over: ")] == [104, 104, 52]
-    assert fleet.told["PortScan"] - DAYS == fleet.told["Healthy nodes"] in (52, 53)
+    assert fleet.told["PortScan"] - DAYS == fleet.told["Healthy nodes"] == 52
     assert not fleet.told["stalled"]
     assert find_damage(tmp_path / "aggregator/aggregator.db", LAYOUT) is None
 
@@ -187,6 +206,7 @@ def a_days_traffic(day, chance):
 
 @pytest.mark.extended
 @pytest.mark.timeout(3600)
+@in_a_new_process
 def test_a_year_on_one_node_keeps_memory_flat_and_disk_bounded(tmp_path, monkeypatch):
     """One pipeline runs all year, and the daemon's own writers store each day's results."""
     monkeypatch.setattr(incidents, "MAX_INCIDENTS", 400)
