@@ -29,6 +29,15 @@ DESTINATION = np.dtype(
         ("proto", "<u2"),
     ]
 )
+# Without the annotation, mypy takes many minutes to find these functions' common type in NumPy 2.6.
+_COMBINED: dict[str, np.ufunc] = {
+    "first": np.minimum,
+    "first_seen": np.minimum,
+    "last": np.maximum,
+    "last_seen": np.maximum,
+    "bytes": np.add,
+    "flows": np.add,
+}
 
 
 class Destination(msgspec.Struct, frozen=True):
@@ -111,14 +120,7 @@ class Destinations:
         groups = Groups(_keys(contacts))
         slots, known = self._table.claim(groups.keys)
         stored, latest = self._table.rows.take(slots), contacts.take(groups.order[groups.last])
-        for name, combine in (
-            ("first", np.minimum),
-            ("first_seen", np.minimum),
-            ("last", np.maximum),
-            ("last_seen", np.maximum),
-            ("bytes", np.add),
-            ("flows", np.add),
-        ):
+        for name, combine in _COMBINED.items():
             value = combine.reduceat(contacts[name][groups.order], groups.first)
             latest[name] = np.where(known, combine(value, stored[name]), value)
         self._table.store(slots, latest)

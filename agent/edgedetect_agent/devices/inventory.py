@@ -322,8 +322,9 @@ class Inventory:
 
     def _count_traffic(self, flows: Records, hosts: Records, counted: Mask) -> None:
         share = flows["fwd_bytes"] / np.maximum(flows["fwd_bytes"] + flows["bwd_bytes"], 1)
-        forward = np.rint(flows["recent_bytes"] * share).astype(np.int64)
-        backward, new = flows["recent_bytes"] - forward, flows["look"] == 0
+        forward: Array = np.rint(flows["recent_bytes"] * share).astype(np.int64)
+        backward: Array = flows["recent_bytes"] - forward
+        new: Array = flows["look"] == 0
         ended = flows["end_time"]
         for end, sent, received, seen in (
             ("src", forward, backward, ended),
@@ -332,15 +333,11 @@ class Inventory:
             rows = np.flatnonzero(counted & (hosts[f"{end}_device"] != 0))
             groups = Groups(hosts[f"{end}_device"][rows])
             rows = rows[groups.order]
-            totals = (
-                combine.reduceat(values[rows], groups.first, dtype=np.int64).tolist()
-                for combine, values in (
-                    (np.add, sent),
-                    (np.add, received),
-                    (np.add, new),
-                    (np.maximum, seen),
-                )
-            )
+            totals = [
+                np.add.reduceat(values[rows], groups.first, dtype=np.int64).tolist()
+                for values in (sent, received, new)
+            ]
+            totals.append(np.maximum.reduceat(seen[rows], groups.first).tolist())
             for device_id, *amounts in zip(groups.keys.tolist(), *totals, strict=True):
                 if device := self.device(device_id):
                     device.count(*amounts)

@@ -153,5 +153,5 @@ def _times(columns: Columns, options: LogOptions) -> Times:
 
 def _rises(times: Times) -> float:
     steps = np.diff(times.seconds)
-    rises, falls = (steps > 0).sum(), (steps < 0).sum()
-    return float(abs(rises - falls) / max(rises + falls, 1))
+    rises, falls = int((steps > 0).sum()), int((steps < 0).sum())
+    return abs(rises - falls) / max(rises + falls, 1)

@@ -154,9 +154,9 @@ def _agree(first: Series, second: Series) -> bool:
     both = ~np.isnan(first + second)
     if not both.any():
         return True
-    ours, theirs = (np.abs(each[both]) for each in (first, second))
-    ours, theirs = (each.clip(max=np.quantile(each, 0.99)).mean() for each in (ours, theirs))
-    return bool(abs(ours - theirs) <= AGREEMENT * theirs + min(AGREEMENT_WATTS, theirs / 2))
+    sizes = (np.abs(each[both]) for each in (first, second))
+    ours, theirs = (float(each.clip(max=np.quantile(each, 0.99)).mean()) for each in sizes)
+    return abs(ours - theirs) <= AGREEMENT * theirs + min(AGREEMENT_WATTS, theirs / 2)
 
 
 def _checked(

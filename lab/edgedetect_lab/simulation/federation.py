@@ -143,7 +143,9 @@ class Federation:
             ]
         )
 
-    def _examples(self, offsets: Integers, chosen: Integers) -> tuple[Floats, Integers]:
+    def _examples(
+        self, offsets: Integers | np.integer, chosen: Integers
+    ) -> tuple[Floats, Integers]:
         rows, data = self._dealt[offsets + chosen], self.start.data
         if self._encoded is not None:
             return self._encoded.take(rows, axis=0), data.labels[rows]

@@ -39,7 +39,8 @@ def _ports(scene: Scene, count: int) -> Array:
     else:
         others = np.setdiff1d(scene.draw((1, 65_535), 4 * count).astype(int), SERVICE_PORTS)
         ports = np.resize(np.append(SERVICE_PORTS, scene.random.permutation(others)), count)
-    return scene.random.permutation(ports) if scene.chance(0.6) else ports
+    ordered: Array = scene.random.permutation(ports) if scene.chance(0.6) else ports
+    return ordered
 
 
 def _rate(scene: Scene) -> float:

@@ -46,7 +46,7 @@ def busy_backend(scene: Scene) -> None:
     answer = scene.around(60, 1_000, 1)[0] * np.array([1, scene.between(4, 20)])
     rate, requests = scene.between(40, 600 if web else 15_000), scene.count(2_000, 14_000)
     scene.rtt = min(scene.rtt, count / rate)
-    sizes = tuple(answer) if web else scene.around(5, 1_500, 10)
+    sizes = (answer[0], answer[1]) if web else scene.around(5, 1_500, 10)
     call = Turn(ask, sizes, count / rate, 0.0001, requests // count)
     start = scene.times(count, scene.between(1, 1_000))
     converse(scene, flows, start, [*maybe_tls(scene, 0.7 * web), call], Closing.NEVER)

@@ -140,7 +140,7 @@ def _quantile_edges(column: Floats, bins: int, min_width: float) -> Floats:
     finite = column[np.isfinite(column)]
     if not len(finite):
         return finite
-    edges = [finite.min()]
+    edges: list[np.floating] = [finite.min()]
     for edge in np.quantile(finite, np.linspace(0, 1, bins + 1), method="nearest"):
         if edge - edges[-1] >= min_width:
             edges.append(edge)

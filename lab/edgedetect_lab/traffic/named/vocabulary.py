@@ -78,7 +78,7 @@ def generated_names(scene: Scene, count: int, pronounceable: bool = True) -> lis
         return letters(scene, length, string.ascii_lowercase + string.digits * (style == "mixed"))
 
     lengths = shortest + scene.random.integers(spread, size=count)
-    return [f"{label(length)}.{scene.pick(suffixes)}" for length in lengths]
+    return [f"{label(length)}.{scene.pick(suffixes)}" for length in lengths.tolist()]
 
 
 def path(scene: Scene) -> str:
