@@ -17,6 +17,7 @@ CYCLE_SECONDS = 15
 NAMES = list("abc")
 # A site's sample store grows until it is full, so it is held to a size and not to a slope.
 SITE_MB = 40
+GROWTH = {"MB": 2, "handles": 1}
 
 
 def probe(host, ports):
@@ -61,12 +62,14 @@ def test_memory_handles_and_disk_stay_flat(tmp_path):
     third = len(samples) // 3
     print(f"{status.step} rounds in {MINUTES:g} minutes")
     for key in samples[0]:
-        middle, last = (
-            median(each[key] for each in samples[at:][:third]) for at in (third, -third)
-        )
-        print(key, f"{middle:.1f} -> {last:.1f}")
-        assert (
-            last == middle if key[2] == "pid" else last <= middle + {"MB": 2, "handles": 1}[key[2]]
-        )
+        readings = [each[key] for each in samples]
+        middle, last = readings[third:-third], readings[-third:]
+        print(key, f"{median(middle):.1f} -> {median(last):.1f}")
+        if key[2] == "pid":
+            assert len(set(readings)) == 1, f"{key[:2]} was restarted."
+        else:
+            # A leak lifts both. The allocator alone moves one or the other by 2 MB, up and down.
+            growth = min(level(last) - level(middle) for level in (min, median))
+            assert growth <= GROWTH[key[2]], f"{key}: {readings}"
     for name in NAMES:
         assert sum(path.stat().st_size for path in (tmp_path / name).iterdir()) < SITE_MB * 1e6
