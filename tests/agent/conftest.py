@@ -3,7 +3,7 @@ from contextlib import closing
 import pytest
 import yaml
 
-from tests.agent.harness import Hosts, RunningAgent
+from tests.agent.harness import PATIENCE, Hosts, RunningAgent
 
 
 @pytest.fixture
@@ -25,7 +25,8 @@ def start_agent(tmp_path):
         if wire:
             arguments, prefix = (*arguments, "-i", "wire"), [*wire.inside(wire.sensor), *prefix]
         started.append(RunningAgent("--config", config, *arguments, prefix=prefix, env=env))
-        started[-1].wait_to_say("Watching" if wire else "Read ")
+        # Millions of packets take minutes to read on a busy machine.
+        started[-1].wait_to_say("Watching" if wire else "Read ", seconds=5 * PATIENCE)
         return started[-1]
 
     yield start

@@ -44,8 +44,8 @@ class RunningAgent:
         for line in self.process.stderr:
             self.log.append(line)
 
-    def wait_to_say(self, text, times=1):
-        wait_for(lambda: self.said.count(text) >= times or self.process.poll() is not None)
+    def wait_to_say(self, text, times=1, seconds=PATIENCE):
+        wait_for(lambda: self.said.count(text) >= times or self.process.poll() is not None, seconds)
         assert self.said.count(text) >= times, self.said
 
     @property
